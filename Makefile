@@ -18,7 +18,9 @@ test: $(READY)
 reproduce: $(READY)
 	$(RUN) gmlib reproduce $(OPTIONS)
 
+# Without the rivals, their rows are left out.
 bench: $(READY)
+	-$(RUN) pip install --quiet --editable '.[bench]'
 	PYTHONPATH=tests $(RUN) benchmarks $(PARTS)
 
 $(READY): environment.yml pyproject.toml

@@ -11,6 +11,7 @@ dependencies:
   # measuring
   - pytorch-cpu=2.13.0
   - torchvision=0.28.0
+  - timm=1.0.27
   - huggingface_hub=1.32.0
   - safetensors=0.8.0
   - numba=0.68.0
@@ -47,6 +48,7 @@ dependencies:
   - pytest=9.1.1
   - pytest-xdist=3.8.0
   - hypothesis=6.170.1
+  - transformers=5.17.0
   - ruff=0.16.9
   - mypy=1.20.0
   - pip:

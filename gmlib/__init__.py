@@ -7,13 +7,17 @@ from gmlib.errors import GmlibError, UnreadableImages
 
 if TYPE_CHECKING:
     from gmlib.entropy import cent, gm_entropy, joint_entropy
-    from gmlib.probe.measuring import measure
+    from gmlib.measuring.measurement import list_taps, measure, untrained
+    from gmlib.measuring.plotting import plot
+    from gmlib.measuring.saving import measure_to
 
-__all__ = ["GmlibError", "UnreadableImages", "cent", "gm_entropy", "joint_entropy", "measure"]
+__all__ = ["GmlibError", "UnreadableImages", "cent", "gm_entropy", "joint_entropy"]
+__all__ += ["list_taps", "measure", "measure_to", "plot", "untrained"]
 
 # Imported on first use: torch takes seconds to load, and reading records does not need it.
 _HOMES = dict.fromkeys(["cent", "gm_entropy", "joint_entropy"], "entropy")
-_HOMES["measure"] = "probe.measuring"
+_HOMES |= dict.fromkeys(["list_taps", "measure", "untrained"], "measuring.measurement")
+_HOMES |= {"measure_to": "measuring.saving", "plot": "measuring.plotting"}
 
 
 def __getattr__(name: str) -> Any:

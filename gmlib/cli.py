@@ -11,7 +11,7 @@ from typing import Annotated, cast
 import typer
 from typer import Argument, Option
 
-from gmlib.errors import GmlibError, UnreadableImages
+from gmlib.errors import GmlibError
 from gmlib.files import data_folder
 
 app = typer.Typer(
@@ -126,18 +126,33 @@ def reproduce(
 
 @app.command()
 def measure(
-    paths: Annotated[list[Path], Argument(help="Image files, and folders to search for them.")],
-    model: Annotated[str, Option(help="Named weights.")] = "resnet50.tv_in1k",
+    paths: Annotated[
+        list[Path] | None, Argument(help="Image files, and folders to search for them.")
+    ] = None,
+    model: Annotated[
+        str, Option(help="A name in timm, torchvision or transformers.")
+    ] = "resnet50.tv_in1k",
     stat: Annotated[
         list[str] | None, Option(help="gm, joint or cent.", show_default="gm and joint")
     ] = None,
     taps: Annotated[
         list[str] | None,
-        Option(help="norms, activations, convolutions or a name pattern.", show_default="norms"),
+        Option(
+            help="norms, activations, blocks, convolutions, a name pattern or a type of module.",
+            show_default="norms",
+        ),
     ] = None,
+    list_taps: Annotated[
+        bool, Option("--list-taps", help="Show the taps and their layouts, and stop.")
+    ] = False,
     rectify: Annotated[
-        str, Option(help="clamp, magnitude, square; for cent, also none.")
+        str, Option(help="For negative values: clamp, magnitude, square; for cent, also none.")
     ] = "clamp",
+    channel_axis: Annotated[
+        int | None, Option(help="Of every tap: 1 or -1.", show_default="followed")
+    ] = None,
+    device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
+    precision: Annotated[str, Option(help="float32, or the faster and rougher bf16.")] = "float32",
     bins: Annotated[int, Option(help="For cent: the number of bins.")] = 256,
     range: Annotated[
         tuple[float, float] | None, Option(help="For cent: fixed ends.", metavar="LOW HIGH")
@@ -148,37 +163,32 @@ def measure(
     ] = False,
     data: Data = None,
     out: Annotated[
-        Path | None, Option(help="A .csv or .parquet file.", show_default="CSV on standard output")
+        Path | None,
+        Option(
+            help="A .csv or .parquet file, or a folder for shards. A stopped run resumes.",
+            show_default="CSV on standard output",
+        ),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(help="Draw the mean profile to a .png, .svg or .pdf file.")
     ] = None,
 ) -> None:
     """Measure each layer's entropy, in bits, for each image."""
-    from gmlib import tables
-
-    if out:
-        tables.require_writable(out)
-    from gmlib.probe import measuring
-
     _use_data(data)
-    stats = stat or (["cent"] if per_filter else measuring.DEFAULT_STATISTICS)
-    try:
-        table = measuring.measure(
-            model,
-            paths,
-            stats=stats,
-            taps=taps or None,
-            rectify=rectify,
-            bins=bins,
-            range=range,
-            mask=mask,
-            per_filter=per_filter,
-            progress=True,
-        )
-    except UnreadableImages as error:
-        if measured := error.table["image"].nunique():
-            tables.save(error.table, out)
-            raise GmlibError(f"{error}\nThe table holds the other {measured}.") from error
-        raise
-    tables.save(table, out)
+    options: dict = {
+        "stats": stat or (["cent"] if per_filter else ["gm", "joint"]),
+        "taps": taps or None,
+    }
+    options |= {"rectify": rectify, "channel_axis": channel_axis, "precision": precision}
+    options |= {"device": device, "bins": bins, "range": range, "mask": mask}
+    options |= {"per_filter": per_filter}
+
+    from gmlib.measuring import command
+
+    if list_taps:
+        command.show_taps(model, paths or [], options)
+    else:
+        command.measure(model, paths or [], out, plot, options)
 
 
 @app.command()

@@ -20,10 +20,10 @@ class MissingInput(GmlibError):
 
 
 class UnreadableImages(GmlibError):
-    """Some files could not be decoded. ``table`` holds the measurements of all the others."""
+    """Some images could not be decoded. ``table`` holds all the others, unless they were saved."""
 
-    def __init__(self, reasons: list[str], table: "pd.DataFrame") -> None:
-        super().__init__("\n".join(reasons))
+    def __init__(self, reasons: list[str], table: "pd.DataFrame | None", kept: str = "") -> None:
+        super().__init__("\n".join([*reasons, kept]).rstrip())
         self.reasons = reasons
         self.table = table
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from gmlib.errors import GmlibError
+
 PACKAGE = Path(__file__).parent
 
 
@@ -50,6 +52,13 @@ def source_digest() -> str:
         path.read_text("utf-8")
         for path in sorted([*PACKAGE.rglob("*.py"), *PACKAGE.glob("*/*.html")])
     )
+
+
+def require_writable(path: Path) -> None:
+    """Refuse, before any work, a place where its result could not be saved."""
+    folder = path if path.is_dir() else next(p for p in path.absolute().parents if p.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise GmlibError(f"Cannot write in {folder}. Choose another place for {path.name}.")
 
 
 @contextmanager

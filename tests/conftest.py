@@ -11,7 +11,7 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
-from gmlib.errors import GmlibError
+from gmlib.errors import GmlibError, MissingInput
 
 ROOT = Path(__file__).parents[1]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -32,15 +32,29 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def resnet():
-    from gmlib.probe.models import load_model
+def pretrained():
+    from gmlib.probe.zoo import find_model
 
-    try:
-        return load_model("resnet50.tv_in1k")
-    except GmlibError as error:
-        if "Could not download" not in str(error) or os.environ.get("CI"):
-            raise
-        pytest.skip("needs the ResNet-50 weights from huggingface.co")
+    def load(name):
+        try:
+            return find_model(name).model
+        except MissingInput:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(f"needs the weights {name} from huggingface.co")
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def resnet(pretrained):
+    return pretrained("resnet50.tv_in1k")
+
+
+@pytest.fixture
+def always_tuned(monkeypatch):
+    """Even a few samples take the route of a long job."""
+    monkeypatch.setattr("gmlib.probe.streams.WORTH_TUNING", 0)
 
 
 @pytest.fixture(scope="session")

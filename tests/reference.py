@@ -21,8 +21,8 @@ PREPROCESS = transforms.Compose(
 )
 
 
-def load(paths):
-    return torch.stack([PREPROCESS(Image.open(path).convert("RGB")) for path in paths])
+def load(paths, transform=PREPROCESS):
+    return torch.stack([transform(Image.open(path).convert("RGB")) for path in paths])
 
 
 def looped_entropies(layer):
@@ -50,14 +50,23 @@ def entropies(a):
     return torch.stack([gm, joint], dim=1)
 
 
-def hooked(model, batch, kind=nn.BatchNorm2d, rectify="clamp"):
+def as_maps(module, output, special_tokens):
+    """Channels on axis 1. Only a LayerNorm that is not the 2-D kind has them last."""
+    if not isinstance(module, nn.LayerNorm) or type(module).__name__ == "LayerNorm2d":
+        return output
+    return (output[:, special_tokens:] if output.ndim == 3 else output).movedim(-1, 1)
+
+
+def hooked(model, batch, kind=nn.BatchNorm2d, rectify="clamp", special_tokens=0):
     """(batch, calls, 2), from float64 hooks on an untouched copy of the model."""
     model, results = copy.deepcopy(model).double().eval(), []
+
+    def hook(module, _, output):
+        results.append(entropies(RECTIFY[rectify](as_maps(module, output, special_tokens))))
+
     for module in model.modules():
         if isinstance(module, kind):
-            module.register_forward_hook(
-                lambda _, __, output: results.append(entropies(RECTIFY[rectify](output)))
-            )
+            module.register_forward_hook(hook)
     with torch.inference_mode():
         model(batch.double())
     return torch.stack(results, dim=1).numpy()

@@ -18,11 +18,39 @@ def test_reading_records_does_not_import_torch():
 
 
 def test_measure_writes_what_the_api_gives(command, resnet, photographs, tmp_path):
-    run = command("measure", photographs[0], "--rectify", "square", "--out", tmp_path / "a.parquet")
+    run = command(
+        "measure",
+        photographs[0],
+        "--rectify",
+        "square",
+        "--out",
+        "a.parquet",
+        "--plot",
+        "a.svg",
+        cwd=tmp_path,
+    )
     assert run.returncode == 0, run.stderr
     table = pd.read_parquet(tmp_path / "a.parquet")
-    pd.testing.assert_frame_equal(table, measure(resnet, photographs[0], rectify="square"))
-    assert table.attrs == {"model": "resnet50.tv_in1k", "rectify": "square"}
+    expected = measure("resnet50.tv_in1k", photographs[0], rectify="square")
+    pd.testing.assert_frame_equal(table, expected)
+    assert table.attrs == expected.attrs
+    assert (table.attrs["rectify"], table.attrs["sha256"][:8]) == ("square", "5d061a3c")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.parquet", "a.svg"]
+    assert "Ceiling" in (tmp_path / "a.svg").read_text("utf-8")
+
+
+def test_the_taps_are_listed_without_any_image(command, pretrained):
+    pretrained("resnet18.tv_in1k")
+    run = command("measure", "--model", "resnet18", "--taps", "blocks", "--list-taps")
+    assert "resnet18.tv_in1k is used" in run.stderr
+    assert run.stdout.splitlines()[-1].split() == [
+        "7",
+        "layer4.1",
+        "BasicBlock",
+        "channels-first",
+        "512",
+        "49",
+    ]
 
 
 @pytest.mark.usefixtures("resnet")
@@ -32,6 +60,7 @@ def test_a_bad_file_fails_the_command_and_the_rest_is_written(command, photograp
     run = command("measure", ".", "--stat", "gm", cwd=tmp_path)
     assert run.returncode == 1
     assert "empty.jpg" in run.stderr
+    assert "rectify: clamp" in run.stderr
     assert "Traceback" not in run.stderr
     table = pd.read_csv(io.StringIO(run.stdout))
     assert table["image"].tolist() == ["./=1+1.png"] * 53
@@ -42,6 +71,8 @@ def test_a_bad_file_fails_the_command_and_the_rest_is_written(command, photograp
     ("arguments", "message"),
     [
         (["measure", ".", "--out", "a.xlsx"], ".csv or .parquet"),
+        (["measure", ".", "--plot", "a.txt"], ".png, .svg, .pdf"),
+        (["measure"], "Give image files"),
         (["build", "depth", "-p", "n_imgs", "5"], "Did you mean 'n_images'"),
         (["build", "--data", "nowhere"], "is not a folder"),
         (["verify", "gm.table1.slop"], "Did you mean 'gm.table1.slope' or"),

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError, features
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError, features
 
 from gmlib.errors import GmlibError
 
@@ -64,19 +64,35 @@ def _has_image_content(path: Path) -> bool:
 
 def read_image(path: str | os.PathLike) -> Image.Image:
     """Decode by content, upright, to 8-bit RGB. Alpha is dropped; of frames, the first is taken."""
+    with _naming_failures(path), Image.open(path, formats=FORMATS) as image:
+        return upright_rgb(image, path)
+
+
+def upright_rgb(image: Image.Image, label: object) -> Image.Image:
+    """The same for an open image, which is not changed."""
+    with _naming_failures(label):
+        if max(image.size) > LONGEST_ASPECT * min(image.size):
+            raise ValueError(f"it is over {LONGEST_ASPECT} times as long as it is wide")
+        image.load()
+        rgb = _to_rgb(image)
+        with suppress(Exception):  # Damaged metadata fails in many ways; the pixels are fine.
+            rgb.getexif()[ExifTags.Base.Orientation] = image.getexif()[ExifTags.Base.Orientation]
+            ImageOps.exif_transpose(rgb, in_place=True)
+        return rgb
+
+
+@contextmanager
+def _naming_failures(label: object) -> Iterator[None]:
     try:
-        with Image.open(path, formats=FORMATS) as image:
-            if max(image.size) > LONGEST_ASPECT * min(image.size):
-                raise ValueError(f"it is over {LONGEST_ASPECT} times as long as it is wide")
-            image.load()
-            with suppress(Exception):  # Damaged metadata fails in many ways; the pixels are fine.
-                ImageOps.exif_transpose(image, in_place=True)
-            return _to_rgb(image)
+        yield
+        return
+    except GmlibError:
+        raise
     except UnidentifiedImageError as error:
         reason, cause = f"it is empty, damaged, or not one of {', '.join(FORMATS)}", error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason, cause = str(error).rstrip("."), error  # type: ignore[assignment]
-    raise GmlibError(f"Cannot read {path}: {reason}. Replace, convert or remove it.") from cause
+    raise GmlibError(f"Cannot read {label}: {reason}. Replace, convert or remove it.") from cause
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

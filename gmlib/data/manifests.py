@@ -30,15 +30,16 @@ class Credit:
 class Checkpoint:
     name: str
     title: str
-    architecture: str
+    architecture: str  # torchvision's name for it, or "timm", or "matconvnet"
     terms: str
     # On Hugging Face:
     repository: str = ""
     file: str = ""
     sha256: str = ""
-    renamed: dict[str, str] = field(
-        default_factory=dict
-    )  # from the file's modules to torchvision's
+    # From the file's modules to torchvision's:
+    renamed: dict[str, str] = field(default_factory=dict)
+    # In timm's terms, how its preprocessing differs from its library's:
+    pretrained_cfg: dict[str, Any] = field(default_factory=dict)
     # Or in the data folder, from this address, under one of these names with its published md5:
     address: str = ""
     md5: dict[str, str] = field(default_factory=dict)
@@ -120,6 +121,10 @@ def _read_toml(path: Path) -> dict[str, Any]:
 @cache
 def _read_listing(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, index_col="path", dtype={"label": str, "imagenet_index": "Int64"})
+
+
+def checkpoint_names() -> list[str]:
+    return list(_manifests("checkpoint"))
 
 
 def checkpoint(name: str) -> Checkpoint:

@@ -42,6 +42,7 @@ FRAMINGS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "squash": squash,
     "validation": squash,
 }
+OWN_FRAMING = "own"  # in place of those: the whole preprocessing that a model was published with
 
 
 def frame(

@@ -1,7 +1,11 @@
-"""ResNets changed to serve as controls. Each function changes the model that it is given.
+"""Networks changed to serve as controls. Each function changes the model that it is given.
 
 Random numbers come from NumPy's frozen RandomState, which is the same in every version.
 """
+
+import re
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,21 +16,35 @@ from torchvision.models.resnet import Bottleneck
 
 @torch.no_grad()
 def reinitialise(model: nn.Module, seed: int) -> None:
-    """Forget all training: He-normal convolutions and identity BatchNorms, as in torchvision."""
+    """Forget all training, by one recipe for every architecture.
+
+    Convolutions are He-normal, as in torchvision's ResNet. Other weights and embeddings are normal
+    with SD 0.02, as in ViT. Biases are 0, and norms and other scales are the identity.
+    """
     random = np.random.RandomState(seed)
-    for module in model.modules():
-        if isinstance(module, nn.Conv2d):
-            fan_out = module.out_channels * module.weight[0, 0].numel()
-            weight = random.normal(0, np.sqrt(2 / fan_out), module.weight.shape)
-            module.weight.copy_(torch.from_numpy(weight))
+    convolutions = {
+        module.weight: module.out_channels * module.weight[0, 0].numel() / module.groups
+        for module in model.modules()
+        if isinstance(module, nn.modules.conv._ConvNd)
+    }
+    for weight, fan_out in convolutions.items():
+        weight.copy_(torch.from_numpy(random.normal(0, np.sqrt(2 / fan_out), weight.shape)))
+    for name, weight in sorted(model.named_parameters(), key=itemgetter(0)):
+        if weight.ndim < 2:
+            weight.fill_(0 if re.search("bias|beta|shift", name.rpartition(".")[2]) else 1)
+        elif weight not in convolutions:
+            weight.copy_(torch.from_numpy(random.normal(0, 0.02, weight.shape)))
     reset_norms(model)
 
 
 def reset_norms(model: nn.Module) -> None:
     """Forget the BatchNorms' learned scales and shifts, and their statistics."""
-    for module in model.modules():
-        if isinstance(module, nn.BatchNorm2d):
-            module.reset_parameters()
+    for norm in _batch_norms(model):
+        norm.reset_parameters()
+
+
+def _batch_norms(model: nn.Module) -> list[Any]:
+    return [m for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
 
 
 @torch.no_grad()
@@ -43,14 +61,15 @@ def shuffle_weights(model: nn.Module, seed: int) -> None:
 def estimate_norms(model: nn.Module, batch: Tensor) -> None:
     """Set each BatchNorm's mean and variance to those that it meets on ``batch``."""
 
-    def estimate(norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
+    def estimate(norm: nn.Module, inputs: tuple[Tensor]) -> None:
         # In float32, these long sums would depend on the number of threads.
-        variance, mean = torch.var_mean(inputs[0].double(), dim=(0, 2, 3), correction=0)
-        norm.running_var, norm.running_mean = variance.float(), mean.float()
+        x = inputs[0].double()
+        variance, mean = torch.var_mean(x, dim=(0, *range(2, x.ndim)), correction=0)
+        norm.running_var, norm.running_mean = variance.to(inputs[0]), mean.to(inputs[0])
 
-    norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
-    handles = [norm.register_forward_pre_hook(estimate) for norm in norms]
-    model.eval()(batch.contiguous(memory_format=torch.channels_last))
+    handles = [norm.register_forward_pre_hook(estimate) for norm in _batch_norms(model)]
+    if handles:
+        model.eval()(batch)
     for handle in handles:
         handle.remove()
 

@@ -1,4 +1,4 @@
-"""The tuned path: a traced copy of the model with its taps written into the graph."""
+"""A traced copy of the model: taps written into the graph, BatchNorms folded, ReLUs fused."""
 
 import operator
 from collections.abc import Callable
@@ -9,42 +9,33 @@ from torch import Tensor, fx, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from gmlib.probe.packing import packed
 
-class PackedConv(nn.Module):
-    """A channels-last convolution whose weights are laid out for oneDNN once, not on each call.
-
-    The two operators are those that torch.compile emits for a frozen model.
-    """
-
-    def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        self.conv = conv
-        self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        self.layout: tuple[tuple[torch.Size, int], Tensor] | None = None
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.contiguous(memory_format=torch.channels_last)
-        if not torch.backends.mkldnn.is_available():
-            return self.conv(x)
-        # oneDNN's choice of layout depends on the input's shape and on the number of threads.
-        situation, layout = (x.shape, torch.get_num_threads()), self.layout
-        if layout is None or layout[0] != situation:
-            weight = self.conv.weight.contiguous(memory_format=torch.channels_last)
-            packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, x.shape)
-            layout = self.layout = (situation, packed)
-        return torch.ops.mkldnn._convolution_pointwise(
-            x, layout[1], self.conv.bias, *self.geometry, "none", [], ""
-        )
+_NORM_AFTER = {nn.Conv2d: nn.BatchNorm2d, nn.Conv3d: nn.BatchNorm3d}
+# These return a new tensor, which a tap may overwrite.
+_FRESH = (*_NORM_AFTER, *_NORM_AFTER.values())
 
 
-def tuned(model: nn.Module, tapped: dict[str, nn.Module]) -> fx.GraphModule:
-    """A module, called with (input, recorder), that computes and taps what ``model`` does."""
+def can_gain(model: nn.Module) -> bool:
+    """Whether there is anything to fold or fuse. Folding a module would drop its hooks."""
+    has_hooks = any(m._forward_hooks or m._forward_pre_hooks for m in model.modules())
+    has_norms = any(type(m) in _NORM_AFTER.values() for m in model.modules())
+    return has_norms and not has_hooks
+
+
+def traced(model: nn.Module, tapped: dict[str, str]) -> fx.GraphModule:
+    """A module, called with (input, recorder), that takes over ``model``'s layers."""
     root = _TakesRecorder(model)
-    module = fx.GraphModule(root, _TappingTracer(tapped).trace(root))
+    tracer = _TappingTracer({model.get_submodule(path): name for name, path in tapped.items()})
+    module = fx.GraphModule(root, tracer.trace(root))
     for node in list(module.graph.nodes):
-        _fold_and_pack(module, node)
+        _fold(module, node)
     for node in module.graph.find_nodes(op="call_method", target="tap"):
         _fuse_relu(module, node)
+    module.delete_all_unused_submodules()
+    for layer in module.modules():
+        for name, weight in layer.named_parameters(recurse=False):
+            setattr(layer, name, packed(weight))
     module.recompile()
     return module
 
@@ -61,9 +52,9 @@ class _TakesRecorder(nn.Module):
 class _TappingTracer(fx.Tracer):
     """Passes each tapped output through ``recorder.tap``, before anything can overwrite it."""
 
-    def __init__(self, tapped: dict[str, nn.Module]) -> None:
+    def __init__(self, names: dict[nn.Module, str]) -> None:
         super().__init__()
-        self.names = {module: name for name, module in tapped.items()}
+        self.names = names
 
     def call_module(self, m: nn.Module, forward: Callable, args: tuple, kwargs: dict) -> Any:
         output = super().call_module(m, forward, args, kwargs)
@@ -73,26 +64,23 @@ class _TappingTracer(fx.Tracer):
         return self.proxy(recorder).tap(output, self.names[m])
 
 
-def _fold_and_pack(module: fx.GraphModule, node: fx.Node) -> None:
-    conv = _called(module, node)
-    if type(conv) is not nn.Conv2d or conv.padding_mode != "zeros" or isinstance(conv.padding, str):
-        return
+def _fold(module: fx.GraphModule, node: fx.Node) -> None:
     # A tapped convolution feeds its tap, not the BatchNorm, and so is never folded.
     follower = _only_user(node)
-    norm = _called(module, follower)
-    if follower and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
-        conv = fuse_conv_bn_eval(conv, norm)
+    conv: Any = _called(module, node)
+    norm: Any = _called(module, follower)
+    if follower and type(norm) is _NORM_AFTER.get(type(conv)) and norm.track_running_stats:
         _replace(module, follower, node)
-    node.target = f"packed_{node.name}"
-    module.add_submodule(node.target, PackedConv(conv))
+        node.target = f"folded_{node.name}"
+        module.add_submodule(node.target, fuse_conv_bn_eval(conv, norm))
 
 
 def _fuse_relu(module: fx.GraphModule, tap: fx.Node) -> None:
-    """Let the tap of a convolution do the ReLU, or the addition and ReLU, that comes next."""
+    """Let a tap do the ReLU, or the addition and ReLU, that comes next."""
     recorder, source, name = tap.args
     if not isinstance(source, fx.Node) or _only_user(source) is not tap:
         return
-    if not isinstance(_called(module, source), PackedConv):
+    if type(_called(module, source)) not in _FRESH:
         return
     absorbed, shortcut = [_only_next_user(tap)], None
     if (addition := absorbed[0]) and addition.target is operator.add:

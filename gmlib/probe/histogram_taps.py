@@ -1,6 +1,5 @@
 """CENT as a statistic of the probe."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +8,7 @@ from torch.nn import functional
 
 from gmlib.errors import GmlibError
 from gmlib.histograms import histogram_entropy
-
-RECTIFY: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "clamp": lambda maps: np.maximum(maps, 0),
-    "magnitude": np.abs,
-    "square": np.square,
-    "none": lambda maps: maps,
-}
+from gmlib.probe.reductions import RECTIFIERS
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +25,8 @@ class Cent:
         # A fully connected layer has no maps: its units make one histogram.
         pooled = not self.per_filter or maps[0, 0].size == 1
         mask = None if self.mask is None or maps[0, 0].size == 1 else resized(self.mask, maps, name)
-        bits = histogram_entropy(RECTIFY[self.rectify](maps), self.bins, self.range, mask, pooled)
+        values = maps if self.rectify == "none" else RECTIFIERS[self.rectify](maps)
+        bits = histogram_entropy(values, self.bins, self.range, mask, pooled)
         return bits.reshape(len(maps), -1) if self.per_filter else bits
 
 

@@ -1,14 +1,12 @@
-"""Both entropies of a layer from one vectorised pass over its activations.
+"""The sums of `reductions` from one vectorised pass over a layer, on the CPU."""
 
-With S(d) the sum of channel d, Z the sum of the layer, and A the sum of a log2 a:
-
-    GM = (sum of S log2 S - A) / Z          joint = log2 Z - A / Z
-"""
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, types
+from numba.extending import overload
 
-RECTIFIERS = ("clamp", "magnitude", "square")
 CLAMP, MAGNITUDE, SQUARE = range(3)
 
 # Reordering sums is what lets them vectorise. "nnan" stays out, so that a NaN is not lost.
@@ -35,18 +33,38 @@ def _log2(a: np.float32) -> np.float32:
     return np.float32(np.int32(exponent)) + t * series
 
 
-@njit(fastmath=_FAST, nogil=True, cache=True)
-def reduce_layer(
-    x: np.ndarray, rectifier: int, relu: bool, shortcut: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Reduce float32 ``x`` of shape (batch, positions, channels).
+def _widened(value: Any) -> Any:
+    """A stored value as float32. NumPy has no bfloat16, so that comes as its 16 bits."""
 
-    Returns (batch, 3) holding GM, joint and Z, and (batch, channels) holding the channel means.
+
+def _narrowed(value: Any, like: Any) -> Any:
+    """The inverse, rounded to the nearest."""
+
+
+@overload(_widened, inline="always", strict=False)
+def _(value: Any) -> Callable:
+    if value == types.uint16:
+        return lambda value: np.uint32(np.uint32(value) << 16).view(np.float32)
+    return lambda value: value
+
+
+@overload(_narrowed, inline="always", strict=False)
+def _(value: Any, like: Any) -> Callable:
+    if like.dtype == types.uint16:
+        return lambda value, like: np.uint32(np.float32(value).view(np.uint32) + 0x8000) >> 16
+    return lambda value, like: value
+
+
+@njit(fastmath=_FAST, nogil=True, cache=True)
+def sums_in_one_pass(
+    x: np.ndarray, rectifier: int, relu: bool, shortcut: np.ndarray | None
+) -> np.ndarray:
+    """For ``x`` of shape (batch, positions, channels), S and then A, as (batch, channels + 1).
+
     With ``relu``, x is overwritten by max(x + shortcut, 0) while it is still in cache.
     """
     batch, positions, channels = x.shape
-    results = np.full((batch, 3), np.nan)
-    sums = np.zeros((batch, channels))
+    sums = np.zeros((batch, channels + 1))
     partial_sums = np.zeros(channels, np.float32)
     partial_a_log_a = np.zeros(channels, np.float32)
     for b in range(batch):
@@ -54,7 +72,7 @@ def reduce_layer(
         for start in range(0, positions, _ROWS_PER_FLUSH):
             for j in range(start, min(start + _ROWS_PER_FLUSH, positions)):
                 for d in range(channels):
-                    value = x[b, j, d]
+                    value = _widened(x[b, j, d])
                     if rectifier == CLAMP:
                         a = _ZERO if value < 0 else value
                     else:
@@ -63,20 +81,13 @@ def reduce_layer(
                     partial_a_log_a[d] += a * _log2(a)
                 if relu:
                     for d in range(channels):
-                        value = x[b, j, d] if shortcut is None else x[b, j, d] + shortcut[b, j, d]
-                        x[b, j, d] = _ZERO if value < 0 else value
+                        value = _widened(x[b, j, d])
+                        if shortcut is not None:
+                            value += _widened(shortcut[b, j, d])
+                        x[b, j, d] = _narrowed(_ZERO if value < 0 else value, x)
             for d in range(channels):
                 sums[b, d] += partial_sums[d]
                 a_log_a += partial_a_log_a[d]
                 partial_sums[d] = partial_a_log_a[d] = 0
-
-        total = s_log_s = 0.0
-        for d in range(channels):
-            total += sums[b, d]
-            if sums[b, d] > 0:
-                s_log_s += sums[b, d] * np.log2(sums[b, d])
-        results[b, 2] = total if np.isfinite(a_log_a) else np.inf
-        if total > 0:
-            results[b, 0] = max((s_log_s - a_log_a) / total, 0.0)
-            results[b, 1] = max(np.log2(total) - a_log_a / total, 0.0)
-    return results, sums / positions
+        sums[b, channels] = a_log_a
+    return sums

@@ -1,4 +1,4 @@
-"""Pretrained models by name, checked against the hashes in their manifests."""
+"""The book's pretrained models, checked against the hashes in their manifests."""
 
 from pathlib import Path
 
@@ -26,6 +26,8 @@ def load_model(name: str) -> nn.Module:
             f"The weights {manifest.name} should have sha256 {manifest.sha256}, but {path} has "
             f"{found}. Delete {path.resolve()} and run again to download them afresh."
         )
+    if manifest.architecture == "timm":
+        return _from_timm(manifest, path)
     with torch.device("meta"):  # Spares the random initialisation.
         model = get_model(manifest.architecture)
     weights, expected = load_file(path), model.state_dict()
@@ -35,7 +37,16 @@ def load_model(name: str) -> nn.Module:
                 expected[f"{new}.{part}"].shape
             )
     model.load_state_dict(weights, assign=True)
+    model.pretrained_cfg = manifest.pretrained_cfg
     return model.eval()
+
+
+def _from_timm(manifest: Checkpoint, path: Path) -> nn.Module:
+    import timm
+
+    overlay = {"file": str(path), **manifest.pretrained_cfg}
+    with torch.random.fork_rng(devices=[]):
+        return timm.create_model(manifest.name, True, pretrained_cfg_overlay=overlay).eval()
 
 
 def _download(manifest: Checkpoint) -> Path:

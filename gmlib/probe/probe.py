@@ -1,8 +1,7 @@
-"""A model made ready for measuring: the tuned graph where it is right, plain hooks elsewhere."""
+"""A model made ready for measuring, by the quickest route that gives what plain hooks give."""
 
-import copy
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,11 +11,17 @@ import torch
 from torch import Tensor, nn
 
 from gmlib.errors import GmlibError, require_choice
-from gmlib.probe.graph import tuned
-from gmlib.probe.kernels import RECTIFIERS
-from gmlib.probe.taps import Recorder, Reducer, Tap, call_names, choose_modules
+from gmlib.probe import graph
+from gmlib.probe.copies import copy_on, own_copy, unwrapped
+from gmlib.probe.layouts import Layout, Watcher
+from gmlib.probe.packing import packed
+from gmlib.probe.recorder import Layouts, Recorder, Reducer
+from gmlib.probe.reductions import RECTIFIERS, entropies
+from gmlib.probe.taps import TapChoice, call_names, choose_modules
 
-# How far, in bits, the tuned graph may be from plain hooks on the example.
+Route = Callable[[Tensor, Recorder], Any]  # runs the model, and shows the recorder each tap
+
+# How far, in bits, a quicker route may be from plain hooks on the example.
 _AGREEMENT = 5e-5
 # Under this sum, float32's denormal numbers would carry a noticeable share of a layer.
 _SMALLEST_TOTAL = 1e-25
@@ -24,15 +29,22 @@ _SMALLEST_TOTAL = 1e-25
 
 @dataclass(frozen=True)
 class Reading:
-    """One sample's pass through the model."""
+    """One sample's pass through the model. Each list has an item for each tap."""
 
     gm: np.ndarray  # (taps,)
     joint: np.ndarray  # (taps,)
     names: list[str]
+    layouts: list[Layout]
+    channels: list[int]
     positions: list[int]
-    channel_means: list[np.ndarray]  # one (channels,) for each tap
-    reduced: list[np.ndarray]  # for each tap, if the probe has a Reducer
+    sums: np.ndarray  # as in `reductions`
+    reduced: list[np.ndarray]  # if the probe has a Reducer
     output: Tensor | None  # the model's own, where that is a tensor
+
+    @property
+    def channel_means(self) -> list[np.ndarray]:
+        by_tap = np.split(self.sums, np.cumsum(np.add(self.channels, 1))[:-1])
+        return [sums[:-1] / n for sums, n in zip(by_tap, self.positions, strict=True)]
 
 
 class Probe:
@@ -41,116 +53,128 @@ class Probe:
     def __init__(
         self,
         model: nn.Module,
-        taps: Sequence[str] | None = None,
+        taps: Sequence[TapChoice] | None = None,
         rectify: str = "clamp",
         reduce: Reducer | None = None,
+        *,
+        channel_axis: int | None = None,
+        device: torch.device | None = None,
+        bfloat16: bool = False,
     ) -> None:
         require_choice("rectifier", rectify, RECTIFIERS)
-        self.model = _own_copy(_unwrapped(model)).eval()
-        self.tapped = choose_modules(self.model, taps)
-        self.rectify, self.reduce = rectify, reduce
-        self.graph: nn.Module | None = None
+        model = unwrapped(model)
+        self.model = copy_on(model, device) if device else own_copy(model)
+        self.tapped = {p or type(model).__name__: p for p in choose_modules(self.model, taps)}
+        self.rectify, self.reduce, self.channel_axis = rectify, reduce, channel_axis
+        self.bfloat16 = bfloat16
         floats = (p for p in self.model.parameters() if p.is_floating_point())
-        self._like = next(floats, torch.empty(0))
-        self._one_pass_at_a_time = threading.Lock()
+        like = next(floats, torch.empty(0, device=device))
+        self.device, self.dtype = like.device, like.dtype
+        self.needs_single_samples = False
+        self.route = "untuned"  # or, once tuned: traced, packed or hooks
+        self._layouts: Layouts = {}
+        self._plain = _Hooked(self.model, self.tapped)
+        self._forward: Route = self._plain
 
-    def tune(self, example: Tensor) -> None:
-        """Switch to the tuned graph, if it gives on ``example`` what plain hooks give."""
-        expected = self._run(self._with_hooks, example)[0]
-        is_cpu_float32 = self._like.is_cpu and self._like.dtype == torch.float32
-        # Folding a module would drop its hooks.
-        has_hooks = any(m._forward_hooks or m._forward_pre_hooks for m in self.model.modules())
-        if has_hooks or not is_cpu_float32:
-            return
-        try:
-            graph = tuned(self.model, self.tapped)
-            found = self._run(graph, example)[0]
-        except Exception:  # Tracing runs the model's own code, which can fail in any way.
-            return
-        if call_names(found) == call_names(expected) and all(map(_agree, found, expected)):
-            self.graph = graph
+    def watch(self, sample: Tensor, label: object, bfloat16: bool = False) -> Reading:
+        """Measure one sample with plain hooks, and learn the layouts of its taps."""
+        return self._run(self._plain, sample[None], [label], bfloat16, watched=True)[0]
+
+    def tune(self, example: Tensor, label: object) -> None:
+        """Switch to the first route that agrees with plain hooks on ``example``, in float32."""
+        expected, self.route = self.watch(example, label), "hooks"
+        for route, make in self._quicker_routes():
+            with suppress(Exception):  # This runs the model's own code, which can fail in any way.
+                forward = make()
+                if _agree(self._run(forward, example[None], [label], False)[0], expected):
+                    self.route, self._forward = route, forward
+                    return
 
     def __call__(self, batch: Tensor, labels: Sequence[object]) -> list[Reading]:
         """One reading for each sample. ``labels`` name the samples in errors."""
-        taps, output = self._run(self.graph or self._with_hooks, batch)
-        names, positions = call_names(taps), [tap.positions for tap in taps]
-        gm = np.stack([tap.gm for tap in taps], axis=1)
-        joint = np.stack([tap.joint for tap in taps], axis=1)
-        _check_range(np.stack([tap.total for tap in taps], axis=1), labels, names)
-        has_output = isinstance(output, Tensor) and output.shape[:1] == batch.shape[:1]
-        return [
-            Reading(
-                gm[i],
-                joint[i],
-                names,
-                positions,
-                [tap.channel_means[i] for tap in taps],
-                [tap.reduced[i] for tap in taps if tap.reduced is not None],
-                output[i] if has_output else None,
-            )
-            for i in range(len(batch))
-        ]
+        # What a new size or branch of the model needs, or what is wrong, shows in a watched pass.
+        with suppress(Exception):
+            if self._layouts and (len(batch) == 1 or not self.needs_single_samples):
+                return self._run(self._forward, batch, labels, self.bfloat16)
+        return [self.watch(*pair, self.bfloat16) for pair in zip(batch, labels, strict=True)]
 
-    def _run(self, forward: Callable, batch: Tensor) -> tuple[list[Tap], Any]:
-        recorder = Recorder(self.tapped, self.rectify, self.reduce)
-        dtype = self._like.dtype if batch.is_floating_point() else batch.dtype
-        with torch.inference_mode():
-            # A copy, because a model may overwrite its input.
-            output = forward(batch.to(self._like.device, dtype, copy=True), recorder)
+    def as_input(self, batch: Tensor) -> Tensor:
+        """A copy, because a model may overwrite its input."""
+        dtype = self.dtype if batch.is_floating_point() else batch.dtype
+        return batch.to(self.device, dtype, copy=True)
+
+    def _quicker_routes(self) -> Iterator[tuple[str, Callable[[], Route]]]:
+        if (self.device.type, self.dtype) == ("cpu", torch.float32):
+            if graph.can_gain(self.model):
+                yield "traced", lambda: graph.traced(own_copy(self.model), self.tapped)
+            yield "packed", lambda: _Hooked(own_copy(self.model, packed), self.tapped)
+
+    def _run(
+        self,
+        forward: Route,
+        batch: Tensor,
+        labels: Sequence[object],
+        bfloat16: bool,
+        watched: bool = False,
+    ) -> list[Reading]:
+        with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, bfloat16):
+            batch = self.as_input(batch)
+            watcher = Watcher(batch, self.channel_axis) if watched else None
+            recorder = Recorder(len(batch), self.rectify, self.reduce, self._layouts, watcher)
+            with watcher or nullcontext():
+                output = forward(batch, recorder)
+        if watcher and watcher.needs_single_samples:
+            self.needs_single_samples = True
         if not recorder.taps:
             raise GmlibError(
                 f"None of the tapped modules ({', '.join(list(self.tapped)[:5])}) is called by "
                 "the model's forward pass. Choose other taps."
             )
-        for tap in recorder.taps:
-            if len(tap.gm) != len(batch):
-                raise GmlibError(
-                    f"The first axis of {tap.module}'s output has size {len(tap.gm)}, but the "
-                    f"batch has {len(batch)}. Choose taps that keep the batch axis first."
-                )
-        return recorder.taps, output
+        return _readings(recorder, labels, output)
 
-    def _with_hooks(self, batch: Tensor, recorder: Recorder) -> Any:
+
+class _Hooked:
+    """The route through forward hooks. Passes that run at once each have a copy of the model."""
+
+    def __init__(self, model: nn.Module, tapped: dict[str, str]) -> None:
+        self.model, self.tapped = model, tapped
+        self.idle: list[tuple[nn.Module, list[Recorder]]] = []
+
+    def __call__(self, batch: Tensor, recorder: Recorder) -> Any:
+        try:
+            model, listener = self.idle.pop()
+        except IndexError:
+            model, listener = self._hooked_copy()
+        listener[:] = [recorder]
+        try:
+            return model(batch)
+        except GmlibError:
+            raise
+        except (RuntimeError, TypeError, ValueError, AssertionError, IndexError) as error:
+            raise GmlibError(
+                f"The model failed on a {batch.dtype} batch of shape {tuple(batch.shape)}. Give it "
+                f"prepared tensors of the kind that it takes, or a transform. It said: {error}"
+            ) from error
+        finally:
+            self.idle.append((model, listener))
+
+    def _hooked_copy(self) -> tuple[nn.Module, list[Recorder]]:
         def hook(name: str, module: nn.Module, inputs: tuple, output: Any) -> None:
-            recorder.tap(output, name)
+            listener[0].tap(output, name)
 
-        with self._one_pass_at_a_time:
-            handles = [m.register_forward_hook(partial(hook, n)) for n, m in self.tapped.items()]
-            try:
-                return self.model(batch)
-            except GmlibError:
-                raise
-            except (RuntimeError, TypeError, ValueError, AssertionError, IndexError) as error:
-                raise GmlibError(
-                    f"The model failed on a {batch.dtype} batch of shape {tuple(batch.shape)}. "
-                    f"Give it prepared tensors of the kind that it takes. It said: {error}"
-                ) from error
-            finally:
-                for handle in handles:
-                    handle.remove()
+        listener: list[Recorder] = []
+        with torch._C.DisableTorchFunction():
+            model = own_copy(self.model)
+        for name, path in self.tapped.items():
+            model.get_submodule(path).register_forward_hook(partial(hook, name))
+        return model, listener
 
 
-def _unwrapped(model: nn.Module) -> nn.Module:
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return _unwrapped(model.module)
-    if isinstance(model, torch.jit.ScriptModule):
-        raise GmlibError("A TorchScript module hides its layers. Pass the module it was made from.")
-    compiled_from = getattr(model, "_orig_mod", None)
-    return model if compiled_from is None else _unwrapped(compiled_from)
-
-
-def _own_copy(model: nn.Module) -> nn.Module:
-    """A copy that shares the weights, which are only read. Modes, hooks and buffers are its own."""
-    derived = (v for m in model.modules() for v in vars(m).values() if isinstance(v, Tensor))
-    shared = [*model.parameters(), *(tensor for tensor in derived if not tensor.is_leaf)]
-    return copy.deepcopy(model, {id(tensor): tensor for tensor in shared})
-
-
-def _agree(a: Tap, b: Tap) -> bool:
-    return np.allclose([a.gm, a.joint], [b.gm, b.joint], rtol=0, atol=_AGREEMENT, equal_nan=True)
-
-
-def _check_range(totals: np.ndarray, labels: Sequence[object], names: list[str]) -> None:
+def _readings(recorder: Recorder, labels: Sequence[object], output: Any) -> list[Reading]:
+    taps, sums = recorder.taps, recorder.sums()
+    names, layouts = call_names([tap.module for tap in taps]), [tap.layout for tap in taps]
+    channels, positions = [tap.channels for tap in taps], [tap.positions for tap in taps]
+    gm, joint, totals = entropies(sums, channels)
     out_of_range = ~np.isfinite(totals) | ((totals > 0) & (totals < _SMALLEST_TOTAL))
     if out_of_range.any():
         sample, tap = np.argwhere(out_of_range)[0]
@@ -158,3 +182,24 @@ def _check_range(totals: np.ndarray, labels: Sequence[object], names: list[str])
             f"The activations of {names[tap]} for image {labels[sample]} are NaN or beyond the "
             "range of float32. Check the model's weights and the input."
         )
+    has_output = isinstance(output, Tensor) and output.shape[:1] == (len(labels),)
+    return [
+        Reading(
+            gm[i],
+            joint[i],
+            names,
+            layouts,
+            channels,
+            positions,
+            sums[i],
+            [tap.reduced[i] for tap in taps if tap.reduced is not None],
+            output[i] if has_output else None,
+        )
+        for i in range(len(labels))
+    ]
+
+
+def _agree(a: Reading, b: Reading) -> bool:
+    return a.names == b.names and np.allclose(
+        [a.gm, a.joint], [b.gm, b.joint], rtol=0, atol=_AGREEMENT, equal_nan=True
+    )

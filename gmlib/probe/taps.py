@@ -1,47 +1,71 @@
-"""Which modules are measured, and what one measured call gives."""
+"""Which modules are measured."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from gmlib.errors import GmlibError
-from gmlib.probe.kernels import RECTIFIERS, reduce_layer
 
-_CHANNELS_LAST_NORMS = (nn.LayerNorm, nn.RMSNorm)
+TapChoice = str | type[nn.Module]
+
 _NOT_ELEMENTWISE = {"MultiheadAttention", "Softmax", "Softmax2d", "Softmin", "LogSoftmax"}
-PRESETS: dict[str, tuple[type, ...]] = {
-    "norms": (nn.modules.batchnorm._NormBase, nn.GroupNorm, *_CHANNELS_LAST_NORMS),
-    "activations": tuple(
-        getattr(nn, name) for name in nn.modules.activation.__all__ if name not in _NOT_ELEMENTWISE
-    ),
-    "convolutions": (nn.modules.conv._ConvNd,),
+_CONVOLUTION = nn.modules.conv._ConvNd
+_POOLS = (nn.modules.pooling._MaxPoolNd, nn.modules.pooling._AvgPoolNd)
+
+
+def _is_norm(module: nn.Module) -> bool:
+    """By name, since libraries define their own: FrozenBatchNorm2d, LlamaRMSNorm."""
+    pattern = r"(Batch|Instance|Group|Layer|RMS|Rms)Norm(\dd)?$"
+    return any(re.search(pattern, kind.__name__) for kind in type(module).__mro__)
+
+
+def _is_activation(module: nn.Module) -> bool:
+    """torch, timm and transformers each keep theirs in a file of that name."""
+    return any(
+        re.search(r"\.activations?(_me)?$", kind.__module__)
+        and kind.__name__ not in _NOT_ELEMENTWISE
+        for kind in type(module).__mro__
+    )
+
+
+def _blocks(model: nn.Module) -> list[nn.Module]:
+    """The smallest repeated units with several weight layers; in a plain chain, the poolings."""
+
+    def is_deep(module: nn.Module) -> bool:
+        is_called = type(module).forward is not nn.Module.forward
+        weights = sum(isinstance(m, _CONVOLUTION | nn.Linear) for m in module.modules())
+        return is_called and weights > 1
+
+    def repeated(kind: Callable[[nn.Module], Hashable]) -> list[nn.Module]:
+        families = (Counter(map(kind, filter(is_deep, m.children()))) for m in model.modules())
+        kinds = {k for siblings in families for k, n in siblings.items() if n > 1} - {nn.Sequential}
+        units = {m for m in model.modules() if kind(m) in kinds}
+        return [unit for unit in units if len(units.intersection(unit.modules())) == 1]
+
+    def contents(module: nn.Module) -> Hashable:  # A Sequential's class says nothing.
+        return tuple(map(type, module.children()))
+
+    pools: list[nn.Module] = [m for m in model.modules() if isinstance(m, _POOLS)]
+    return repeated(type) or repeated(contents) or pools
+
+
+def _every(test: Callable[[nn.Module], bool]) -> Callable[[nn.Module], list[nn.Module]]:
+    return lambda model: list(filter(test, model.modules()))
+
+
+PRESETS = {
+    "norms": _every(_is_norm),
+    "activations": _every(_is_activation),
+    "convolutions": _every(lambda module: isinstance(module, _CONVOLUTION)),
+    "blocks": _blocks,
 }
 
-# A further statistic: (tap's name, unrectified (batch, channels, *positions)) -> (batch, ...).
-Reducer = Callable[[str, np.ndarray], np.ndarray]
 
-
-@dataclass(frozen=True)
-class Tap:
-    """One call of a tapped module, reduced."""
-
-    module: str
-    positions: int
-    gm: np.ndarray  # (batch,)
-    joint: np.ndarray  # (batch,)
-    total: np.ndarray  # (batch,), the sum of the rectified activations
-    channel_means: np.ndarray  # (batch, channels)
-    reduced: np.ndarray | None  # by the Reducer
-
-
-def choose_modules(model: nn.Module, taps: Sequence[str] | None) -> dict[str, nn.Module]:
-    """The modules that presets or name patterns select, by name."""
+def choose_modules(model: nn.Module, taps: Sequence[TapChoice] | None) -> list[str]:
+    """The names of the modules that presets, name patterns or types select."""
     if taps is None:
         chosen = _matching(model, "norms") or _matching(model, "activations")
         if not chosen:
@@ -50,93 +74,38 @@ def choose_modules(model: nn.Module, taps: Sequence[str] | None) -> dict[str, nn
                 'Name the modules with taps, for instance taps="convolutions".'
             )
         return chosen
-    chosen = {}
+    chosen = []
     for tap in taps:
         if not (matches := _matching(model, tap)):
             examples = [name for name, _ in model.named_modules() if name][:5]
             raise GmlibError(
-                f"The tap {tap!r} matches no module. Give a preset ({', '.join(PRESETS)}) or a "
-                f"pattern for module names, which here begin {', '.join(examples)}."
+                f"The tap {tap!r} matches no module. Give a preset ({', '.join(PRESETS)}), a type "
+                f"of module, or a pattern for module names, which here begin {', '.join(examples)}."
             )
-        chosen |= matches
-    return chosen
+        chosen += matches
+    return list(dict.fromkeys(chosen))
 
 
-def _matching(model: nn.Module, tap: str) -> dict[str, nn.Module]:
-    return {
-        name or type(module).__name__: module
-        for name, module in model.named_modules()
-        if (isinstance(module, PRESETS[tap]) if tap in PRESETS else fnmatchcase(name, tap))
-    }
+def _matching(model: nn.Module, tap: TapChoice) -> list[str]:
+    named = list(model.named_modules())
+    if isinstance(tap, type):
+        return [name for name, module in named if isinstance(module, tap)]
+    if not isinstance(tap, str):
+        return []
+    if tap in PRESETS:
+        chosen = set(PRESETS[tap](model))
+        return [name for name, module in named if module in chosen]
+    return [name for name, _ in named if fnmatchcase(name, tap)] or [
+        name for name, module in named if tap in (kind.__name__ for kind in type(module).__mro__)
+    ]
 
 
-def call_names(taps: Sequence[Tap]) -> list[str]:
+def call_names(modules: Sequence[str]) -> list[str]:
     """Module names, with ``#0``, ``#1``, ... where one module is called more than once."""
-    calls = Counter(tap.module for tap in taps)
+    calls = Counter(modules)
     seen: Counter[str] = Counter()
     names = []
-    for tap in taps:
-        names.append(f"{tap.module}#{seen[tap.module]}" if calls[tap.module] > 1 else tap.module)
-        seen[tap.module] += 1
+    for module in modules:
+        names.append(f"{module}#{seen[module]}" if calls[module] > 1 else module)
+        seen[module] += 1
     return names
-
-
-class Recorder:
-    """Collects the taps of one forward pass."""
-
-    def __init__(self, modules: dict[str, nn.Module], rectify: str, reduce: Reducer | None) -> None:
-        self.modules, self.reduce = modules, reduce
-        self.rectifier = RECTIFIERS.index(rectify)
-        self.taps: list[Tap] = []
-
-    def tap(self, output: Any, name: str) -> Any:
-        """Reduce a module's output (of a tuple, the first element), and hand it on unchanged."""
-        x = output[0] if isinstance(output, tuple | list) and output else output
-        if not isinstance(x, Tensor) or x.ndim < 2:
-            raise GmlibError(
-                f"{name} does not return a tensor of shape (batch, channels, *positions). "
-                "Choose other taps."
-            )
-        maps = (
-            x.detach()
-            .to("cpu", torch.float32)
-            .movedim(_channel_axis(x, name, self.modules[name]), 1)
-        )
-        self._record(name, maps, relu=False, shortcut=None)
-        return output
-
-    def tap_then_relu(self, x: Tensor, name: str, shortcut: Tensor | None) -> Tensor:
-        """Reduce ``x``, which is overwritten, and return relu(x + shortcut), all in one pass."""
-        if shortcut is not None and shortcut.shape != x.shape:
-            return (self.tap(x, name) + shortcut).relu_()
-        x = x.contiguous(memory_format=torch.channels_last)
-        self._record(name, x, True, None if shortcut is None else _rows(shortcut))
-        return x
-
-    def _record(self, name: str, maps: Tensor, relu: bool, shortcut: np.ndarray | None) -> None:
-        reduced = self.reduce(name, maps.numpy()) if self.reduce else None
-        rows = _rows(maps)
-        results, channel_means = reduce_layer(rows, self.rectifier, relu, shortcut)
-        gm, joint, total = results.T
-        self.taps.append(Tap(name, rows.shape[1], gm, joint, total, channel_means, reduced))
-
-
-def _channel_axis(x: Tensor, name: str, module: nn.Module) -> int:
-    if not isinstance(module, _CHANNELS_LAST_NORMS) or len(module.normalized_shape) > 1:
-        return 1
-    if type(module) in _CHANNELS_LAST_NORMS or x.ndim == 2:
-        return -1
-    # A subclass may move the axis, as LayerNorm2d does. Its size tells where it went.
-    candidates = [axis for axis in (1, -1) if x.shape[axis] == module.normalized_shape[0]]
-    if len(candidates) != 1:
-        raise GmlibError(
-            f"Cannot tell which axis of {name}'s output, of shape {tuple(x.shape)}, holds the "
-            "channels. Use another input size, or other taps."
-        )
-    return candidates[0]
-
-
-def _rows(maps: Tensor) -> np.ndarray:
-    """(batch, positions, channels): a view of channels-last memory, and a copy of any other."""
-    a = maps.numpy().transpose(0, *range(2, maps.ndim), 1)
-    return np.ascontiguousarray(a).reshape(len(a), -1, a.shape[-1])

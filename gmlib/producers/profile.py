@@ -18,7 +18,7 @@ def produce(spec: Profile, units: Sequence[str]) -> Iterator[pa.Table]:
                 "layer": np.arange(len(reading.names)),
                 "name": reading.names,
                 "positions": reading.positions,
-                "channels": [len(means) for means in reading.channel_means],
+                "channels": reading.channels,
                 **{stat: getattr(reading, stat).astype(np.float32) for stat in spec.stats},
             }
         )

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,12 +12,13 @@ from torch import nn
 from gmlib.data.corruptions import CLEAN, Corruption
 from gmlib.data.images import read_image
 from gmlib.data.manifests import ImageSet
-from gmlib.data.preprocessing import prepare
+from gmlib.data.preprocessing import OWN_FRAMING, prepare
 from gmlib.errors import GmlibError
 from gmlib.probe import controls
 from gmlib.probe.models import load_model
 from gmlib.probe.probe import Probe, Reading
 from gmlib.probe.streams import read_all
+from gmlib.probe.transforms import own_preprocessing
 from gmlib.producers.specs import Network
 
 
@@ -35,13 +37,13 @@ def build(network: Network) -> nn.Module:
         case "additions":
             controls.expose_additions(model, network.seed)
     if images := network.norms_from:
-        batch = np.stack([load(images, path) for path in images.files.index])
-        controls.estimate_norms(model, torch.from_numpy(batch))
+        batch = torch.from_numpy(np.stack([load(images, path) for path in images.files.index]))
+        controls.estimate_norms(model, batch.contiguous(memory_format=torch.channels_last))
     return model
 
 
 @lru_cache(maxsize=1)  # A sweep asks for the same probe many times in a row.
-def probe_for(network: Network, taps: tuple[str, ...], rectify: str) -> Probe:
+def probe_for(network: Network, taps: tuple[str, ...] | None, rectify: str) -> Probe:
     return Probe(build(network), taps, rectify)
 
 
@@ -55,8 +57,13 @@ def load(
 def read(
     probe: Probe, images: ImageSet, paths: Sequence[str], framing: str, corruption: Corruption
 ) -> Iterator[tuple[str, Reading]]:
-    results = read_all(probe, paths, lambda path: load(images, path, framing, corruption))
-    for result, path in zip(results, paths, strict=True):
+    def loader(path: str) -> Any:
+        if framing == OWN_FRAMING:
+            return own(read_image(images.checked_path(path)))
+        return load(images, path, framing, corruption)
+
+    own = own_preprocessing(probe.model).transform if framing == OWN_FRAMING else prepare
+    for path, result in read_all(probe, zip(paths, paths, strict=True), loader, len(paths)):
         if isinstance(result, GmlibError):
             raise result
         yield path, result

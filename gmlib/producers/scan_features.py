@@ -9,7 +9,7 @@ from torch import nn
 
 from gmlib.probe.brain_cnn import TAPS
 from gmlib.probe.probe import Probe
-from gmlib.probe.taps import Reducer
+from gmlib.probe.recorder import Reducer
 from gmlib.producers.map_statistics import reduce_maps
 from gmlib.producers.specs import Statistic
 from gmlib.producers.training import Training

@@ -1,35 +1,88 @@
-"""The plain PyTorch scripts that gmlib is timed against."""
+"""The scripts that gmlib is timed against."""
+
+import copy
+import sys
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import torch
-from reference import entropies, load
+from reference import as_maps, entropies, load
 from torch import nn
 
 
-def hook_script(model, paths, batch_size):
-    """A hook on each BatchNorm that clamps and computes both entropies with xlogy."""
-    norms = {m: name for name, m in model.named_modules() if isinstance(m, nn.BatchNorm2d)}
+def batches(inputs, size, read):
+    return (read(inputs[start : start + size]) for start in range(0, len(inputs), size))
+
+
+def hook_script(model, inputs, batch_size, read=load, tapped=nn.BatchNorm2d, special_tokens=0):
+    """A hook on each tapped module that clamps and computes both entropies with xlogy."""
     taps, rows = [], []
-    handles = [
-        norm.register_forward_hook(lambda _, __, out: taps.append(entropies(out.clamp(min=0))))
-        for norm in norms
-    ]
+
+    def hook(module, _, output):
+        taps.append(entropies(as_maps(module, output, special_tokens).clamp(min=0)))
+
+    handles = [m.register_forward_hook(hook) for m in model.modules() if isinstance(m, tapped)]
     with torch.inference_mode():
-        for start in range(0, len(paths), batch_size):
-            model(load(paths[start : start + batch_size]))
+        for batch in batches(inputs, batch_size, read):
+            model(batch)
             rows.append(torch.stack(taps, dim=1).reshape(-1, 2))
             taps.clear()
     for handle in handles:
         handle.remove()
-    table = pd.DataFrame(torch.cat(rows).numpy(), columns=["gm", "joint"])
-    return table.assign(image=np.repeat(paths, len(norms)))
+    return pd.DataFrame(torch.cat(rows).cpu().numpy(), columns=["gm", "joint"])
 
 
 def forward_only(model, paths, batch_size):
     with torch.inference_mode():
-        for start in range(0, len(paths), batch_size):
-            model(load(paths[start : start + batch_size]))
+        for batch in batches(paths, batch_size, load):
+            model(batch)
+
+
+def torchlens_script(model, paths, batch_size):
+    """torchlens keeps the BatchNorms' outputs, and the hook script's reductions follow."""
+    import torchlens
+
+    model, rows = copy.deepcopy(model), []  # It leaves its marks on a model.
+    with torch.no_grad():
+        for batch in batches(paths, batch_size, load):
+            trace = torchlens.trace(model, batch, save=torchlens.func("batch_norm"))
+            outputs = [op.out for op in trace.layer_list if op.func_name == "batch_norm"]
+            rows.append(torch.stack([entropies(a.clamp(min=0)) for a in outputs], 1).reshape(-1, 2))
+            trace.cleanup()
+    return pd.DataFrame(torch.cat(rows).numpy(), columns=["gm", "joint"])
+
+
+def openvino_forward(model, paths, batch_size):
+    """Compiled beforehand, with a stream for each core, and decoding beside them."""
+    queue = _openvino_queue(model, batch_size)
+    for batch in batches(paths, batch_size, load):
+        queue.start_async(batch.numpy())
+    queue.wait_all()
+
+
+@cache
+def _openvino_queue(model, batch_size):
+    sys.modules["openvino_telemetry"] = None  # OpenVINO then takes a stub that reports nothing.
+    import openvino
+
+    example, cores = torch.zeros(batch_size, 3, 224, 224), torch.get_num_threads()
+    converted = openvino.convert_model(model, example_input=example, input=list(example.shape))
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": str(cores)}
+    return openvino.AsyncInferQueue(openvino.compile_model(converted, "CPU", settings), 2 * cores)
+
+
+# The least that runs one image through ResNet-50. Its arguments are the weights and the image.
+MINIMAL_SCRIPT = """
+import sys, torch, torchvision
+from PIL import Image
+from safetensors.torch import load_file
+model = torchvision.models.resnet50().eval()
+model.load_state_dict(load_file(sys.argv[1]))
+prepare = torchvision.models.ResNet50_Weights.IMAGENET1K_V1.transforms()
+with torch.inference_mode():
+    print(model(prepare(Image.open(sys.argv[2]).convert("RGB"))[None]).argmax())
+"""
 
 
 def histogram_loop(maps):

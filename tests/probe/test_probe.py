@@ -1,8 +1,10 @@
 import copy
+import time
 
 import numpy as np
 import pytest
 import torch
+from families import with_random_norms
 from reference import entropies, hooked, load, values
 from torch import nn
 from torchvision.models import resnet18
@@ -10,15 +12,7 @@ from torchvision.models import resnet18
 from gmlib import GmlibError, measure
 from gmlib.probe.probe import Probe
 
-
-def with_random_norms(model):
-    for module in model.modules():
-        if isinstance(module, nn.modules.batchnorm._BatchNorm):
-            for tensor in (module.weight, module.running_var):
-                nn.init.uniform_(tensor, 0.5, 1.5)
-            for tensor in (module.bias, module.running_mean):
-                nn.init.normal_(tensor, std=0.2)
-    return model
+pytestmark = pytest.mark.usefixtures("always_tuned")
 
 
 @pytest.fixture(autouse=True)
@@ -67,15 +61,30 @@ class Broadcasting(Residual):
         return self.bn1(self.relu(self.bn2(self.conv2(x)) + pooled))
 
 
-def is_tuned(model, batch):
+class Viewing(Residual):
+    """Its second branch fails on the channels-last maps of packed weights."""
+
+    def forward(self, x):
+        maps = self.bn1(self.conv1(x))
+        return maps.view(len(x), -1) if x.mean() > 1 else maps
+
+
+class Remembering(Residual):
+    def forward(self, x):
+        self.kept = self.conv1(x) if x.sum() > -1e9 else x
+        time.sleep(0.002)
+        return self.bn1(self.kept)
+
+
+def route(model, batch):
     probe = Probe(model)
-    probe.tune(batch)
-    return probe.graph is not None
+    probe.tune(batch[0], 0)
+    return probe.route
 
 
 def test_resnet50_is_tuned_and_within_1e4_bits_at_every_tap(resnet, photographs):
     batch = load(photographs)
-    assert is_tuned(resnet, batch[:1])
+    assert route(resnet, batch) == "traced"
     table = measure(resnet, photographs)
     assert len(table) == 53 * len(photographs)
     np.testing.assert_allclose(values(table), hooked(resnet, batch), rtol=0, atol=1e-4)
@@ -103,19 +112,40 @@ def test_in_place_operations_do_not_reach_a_tap(batch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "tuned"),
-    [(Residual, True), (Broadcasting, True), (Branching, False), (Aliasing, False)],
+    ("kind", "expected"),
+    [
+        (Residual, "traced"),
+        (Broadcasting, "traced"),
+        (Branching, "packed"),
+        (Aliasing, "packed"),
+        (Remembering, "packed"),
+    ],
 )
-def test_models_that_tracing_gets_wrong_go_through_hooks(kind, tuned, batch):
+def test_models_that_tracing_gets_wrong_go_through_hooks(kind, expected, batch):
     model = kind()
-    assert is_tuned(model, batch) == tuned
+    assert route(model, batch) == expected
     np.testing.assert_allclose(values(measure(model, batch)), hooked(model, batch), atol=1e-4)
+
+
+def test_where_the_quick_route_fails_plain_hooks_take_over(batch):
+    model = Viewing()
+    assert (route(model, batch), route(model, batch + 2)) == ("packed", "hooks")
+    batch[3] += 2
+    expected = np.concatenate([hooked(model, sample[None]) for sample in batch])
+    np.testing.assert_allclose(values(measure(model, batch)), expected, atol=1e-4)
+
+
+def test_a_norm_without_running_statistics_sees_one_sample_at_a_time(batch):
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4, track_running_stats=False))
+    batch = batch + torch.arange(5).view(5, 1, 1, 1)
+    expected = np.concatenate([hooked(model, sample[None]) for sample in batch])
+    np.testing.assert_allclose(values(measure(model, batch)), expected, atol=1e-4)
 
 
 def test_it_works_without_onednn(batch, monkeypatch):
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
     model = Residual()
-    assert is_tuned(model, batch)
+    assert route(model, batch) == "traced"
     np.testing.assert_allclose(values(measure(model, batch)), hooked(model, batch), atol=1e-4)
 
 
@@ -193,11 +223,14 @@ def test_activations_out_of_range_are_refused(value):
         (Residual(), {"taps": "nothing*"}, "matches no module"),
         (Aliasing(), {"taps": "bn2"}, "None of the tapped modules"),
         (nn.Sequential(nn.Flatten(0)), {"taps": "0"}, "does not return a tensor of shape"),
-        (nn.Sequential(nn.Flatten(0, 1)), {"taps": "0"}, "batch axis"),
+        (nn.Sequential(nn.Flatten(0, 1)), {"taps": "0", "channel_axis": 1}, "batch axis"),
         (nn.BatchNorm2d(7), {}, "The model failed on"),
         (Residual(), {"rectify": "squared"}, "Did you mean 'square'"),
         (Residual(), {"stats": "mg"}, "Unknown statistic"),
-        ("resnet50", {}, "resnet50.tv_in1k"),
+        ("resnet50.tv_in1", {}, "resnet50.tv_in1k"),
+        (Residual(), {"tap": "norms"}, "Did you mean 'taps'"),
+        (Residual(), {"device": "cuda:99"}, "There is no cuda:99"),
+        (Residual(), {"precision": "fp16"}, "Choose from: float32, bf16"),
     ],
 )
 def test_mistakes_are_explained(model, options, message, batch):

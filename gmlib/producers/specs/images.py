@@ -5,7 +5,7 @@ from typing import Any
 
 from gmlib.data.corruptions import CLEAN, Corruption
 from gmlib.data.manifests import DEFAULT_MODEL, Credit, ImageSet, checkpoint
-from gmlib.data.preprocessing import FRAMINGS
+from gmlib.data.preprocessing import FRAMINGS, OWN_FRAMING
 from gmlib.errors import require_between, require_choice
 from gmlib.producers.specs.base import Spec
 
@@ -69,14 +69,15 @@ class Profile(OnImages):
     producer = "profile"
     version = 1
 
-    taps: tuple[str, ...] = NORMS_AND_BLOCKS
+    taps: tuple[str, ...] | None = NORMS_AND_BLOCKS  # None: those of `gmlib.measure`
     stats: tuple[str, ...] = ("gm",)
     rectify: str = "clamp"
     framing: str = "crop-256"
     corruption: Corruption = CLEAN
 
     def __post_init__(self) -> None:
-        require_choice("framing", self.framing, FRAMINGS)
+        own = [OWN_FRAMING] if self.corruption == CLEAN else []
+        require_choice("framing", self.framing, [*FRAMINGS, *own])
 
 
 @dataclass(frozen=True)

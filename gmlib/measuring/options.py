@@ -1,0 +1,65 @@
+"""The options of `gmlib.measure`, checked before any model is loaded."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+
+from gmlib.errors import GmlibError, require_between, require_choice
+from gmlib.probe.devices import PRECISIONS, find_device
+from gmlib.probe.reductions import RECTIFIERS
+from gmlib.probe.taps import TapChoice
+
+STATISTICS = ("gm", "joint", "cent")
+
+
+@dataclass
+class Options:
+    stats: Sequence[str] = ("gm", "joint")
+    taps: Sequence[TapChoice] | None = None
+    rectify: str = "clamp"
+    transform: Callable | None = None
+    channel_axis: int | None = None
+    device: torch.device | None = None
+    precision: str = "float32"
+    batch_size: int | None = None
+    progress: bool = False
+    bins: int = 256
+    range: tuple[float, float] | None = None
+    mask: str | os.PathLike | ArrayLike | None = None
+    per_filter: bool = False
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "Options":
+        for name in given:
+            require_choice("option", name, [field.name for field in fields(cls)])
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        self.stats = _as_list(self.stats)
+        self.taps = None if self.taps is None else _as_list(self.taps)
+        self.device = None if self.device is None else find_device(self.device)
+        for stat in self.stats or [""]:
+            require_choice("statistic", stat, STATISTICS)
+        require_choice("rectifier", self.rectify, [*RECTIFIERS, "none"])
+        require_choice("precision", self.precision, PRECISIONS)
+        if self.stats != ["cent"] and (self.per_filter or self.rectify == "none"):
+            raise GmlibError(
+                "A table for each filter, and no rectifier, go with the statistic cent alone."
+            )
+        is_for_cent = self.bins != 256 or self.range is not None or self.mask is not None
+        if "cent" not in self.stats and is_for_cent:
+            raise GmlibError(
+                "Bins, a range and a mask apply to the statistic cent. Ask for it too."
+            )
+        if self.batch_size is not None:
+            require_between("batch_size", self.batch_size, 1, 10**6)
+        if self.channel_axis == 0:
+            raise GmlibError("Axis 0 holds the batch. Give channel_axis as 1 or -1.")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(dict.fromkeys(value)) if isinstance(value, list | tuple | set) else [value]

@@ -1,0 +1,44 @@
+"""Sharing shards out among the processes that torchrun has started. Without it, there is one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from torch import distributed
+
+from gmlib.measuring.shards import Shard
+
+# A process that is done waits for the slowest. If one dies, torchrun ends them all.
+_PATIENCE = timedelta(days=30)
+
+
+def count() -> int:
+    return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+
+
+def is_first() -> bool:
+    return count() == 1 or os.environ["RANK"] == "0"
+
+
+@contextmanager
+def own_share(pending: list[Shard]) -> Iterator[list[Shard]]:
+    """This process's part of what the first one gives. The block ends when every part is done."""
+    if count() == 1:
+        yield pending
+        return
+    has_group = distributed.is_initialized()
+    if not has_group:
+        distributed.init_process_group("gloo", timeout=_PATIENCE)
+    group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+    shares: list[list[Shard]] = [[] for _ in range(count())]
+    sizes = [0] * count()
+    for shard in sorted(pending, key=lambda shard: -len(shard.paths)):
+        lightest = sizes.index(min(sizes))
+        shares[lightest].append(shard)
+        sizes[lightest] += len(shard.paths)
+    received: list = [None]
+    distributed.scatter_object_list(received, shares, group=group, src=0)
+    yield sorted(received[0], key=lambda shard: shard.number)
+    distributed.barrier(group)
+    distributed.destroy_process_group(group if has_group else None)

@@ -1,0 +1,53 @@
+"""Where a model runs, and in what precision."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from gmlib.errors import GmlibError, require_choice
+
+PRECISIONS = ("float32", "bf16")
+
+
+def find_device(name: str | torch.device) -> torch.device:
+    """Under torchrun, plain ``cuda`` is the process's own GPU."""
+    kind, _, number = str(name).partition(":")
+    require_choice("device", kind, ("cpu", "cuda"))
+    if kind == "cpu":
+        return torch.device("cpu")
+    number, count = number or os.environ.get("LOCAL_RANK", "0"), torch.cuda.device_count()
+    if not number.isdecimal() or int(number) >= count:
+        raise GmlibError(
+            f"There is no cuda:{number}: torch {torch.__version__} finds {count} CUDA devices. Use "
+            "the device cpu, or install a CUDA build of torch (`make book CONDA=` does on Linux)."
+        )
+    return torch.device("cuda", int(number))
+
+
+def warn_if_emulated(device: torch.device) -> None:
+    abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else None
+    if (
+        device.type == "cpu"
+        and abilities
+        and not any(abilities[a] for a in abilities if "bf16" in a)
+    ):
+        warnings.warn("This CPU has no bfloat16 instructions, so bf16 will be slow.", stacklevel=2)
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """Turn off TF32, which cuDNN uses by default, and whose 10 bits would spoil the entropies."""
+    backends = torch.backends
+    switches = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul]  # type: ignore[attr-defined]
+    switches.append(backends.mkldnn.matmul)  # type: ignore[attr-defined]
+    before = [switch.fp32_precision for switch in switches]
+    for switch in switches:
+        switch.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision

@@ -1,0 +1,62 @@
+"""What the parts of the benchmark share."""
+
+import subprocess
+import sys
+import time
+from functools import partial
+
+import pandas as pd
+
+from gmlib.data.manifests import ImageSet, data_set
+
+ROUNDS = 3
+
+
+def photographs(count):
+    files = ImageSet("imagenette", count, seed=7).files
+    return [str(data_set("imagenette").checked_path(path)) for path in files.index]
+
+
+def seconds(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def run_command(*arguments, processes=1):
+    """Seconds and peak megabytes of one gmlib command."""
+    # A child inherits its parent's peak memory, so a small process stands in between.
+    launcher = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={processes}"]
+    python = [sys.executable, *torchrun * (processes > 1)]
+    command = [sys.executable, "-c", launcher, *python, "-m", "gmlib", *map(str, arguments)]
+    start = time.perf_counter()
+    run = subprocess.run(command, capture_output=True, text=True)
+    if run.returncode:
+        sys.exit(run.stderr)
+    peak_bytes = int(run.stdout) * (1 if sys.platform == "darwin" else 1024)
+    return time.perf_counter() - start, peak_bytes / 1e6
+
+
+def at_best_batch(rival, inputs, sizes=(1, 2, 4, 8)):
+    """``rival(inputs, batch_size)`` with the size at which it is fastest, and that size."""
+    trials = {size: [] for size in sizes}
+    for size in sizes * 2:
+        trials[size].append(seconds(rival, inputs, size))
+    best = min(trials, key=lambda size: min(trials[size]))
+    return partial(rival, batch_size=best), best
+
+
+def race(contenders, rounds=ROUNDS):
+    """``{title: (run, inputs)}``, against the first. Rounds alternate, so a slow spell hits all."""
+    times = 1000 * pd.DataFrame(
+        {title: seconds(run, inputs) / len(inputs) for title, (run, inputs) in contenders.items()}
+        for _ in range(rounds)
+    )
+    ratios = times.div(times.iloc[:, 0], axis=0)
+    table = {"ms an image": times.median(), "× gmlib's": ratios.median()}
+    return pd.DataFrame(table | {"lowest": ratios.min(), "highest": ratios.max()})

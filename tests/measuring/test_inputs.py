@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+import torch
+from PIL import ExifTags, Image
+from reference import PREPROCESS, hooked, load, values
+from torch import nn
+from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler, TensorDataset
+
+from gmlib import GmlibError, UnreadableImages, measure
+
+
+@pytest.fixture(scope="module")
+def model():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Conv2d(3, 4, 8, 8), nn.BatchNorm2d(4))
+
+
+class Stream(IterableDataset):
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        return iter(self.items)
+
+
+def labelled(batch):
+    return TensorDataset(batch, torch.arange(len(batch)))
+
+
+FORMS = {
+    "PIL images": lambda paths, batch: [Image.open(path) for path in paths],
+    "(path, label) pairs": lambda paths, batch: [(path, 0) for path in paths],
+    "generator": lambda paths, batch: (sample for sample in batch),
+    "processor's output": lambda paths, batch: {"pixel_values": batch},
+    "Dataset": lambda paths, batch: labelled(batch),
+    "IterableDataset": lambda paths, batch: Stream({"image": Image.open(p)} for p in paths),
+    "DataLoader": lambda paths, batch: DataLoader(labelled(batch), 3),
+    "shuffled": lambda paths, batch: DataLoader(labelled(batch), 3, True, drop_last=True),
+    "of dicts": lambda paths, batch: DataLoader([{"img": x, "y": 0} for x in batch], 2),
+    "of a stream": lambda paths, batch: DataLoader(Stream(batch), 3),
+    "unbatched": lambda paths, batch: DataLoader(labelled(batch), None, shuffle=True),
+    "of lists": lambda paths, batch: DataLoader(list(batch), 3, collate_fn=list),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_rows(model, photographs, form):
+    paths = photographs[:5]
+    table = measure(model, FORMS[form](paths, load(paths)))
+    assert table["image"].tolist() == list(range(5))
+    np.testing.assert_allclose(values(table), hooked(model, load(paths)), atol=1e-4)
+
+
+def test_a_samplers_choice_is_labelled_by_the_datasets_index(model):
+    batch = torch.randn(9, 3, 16, 16)
+    table = measure(model, DataLoader(labelled(batch), 2, sampler=SubsetRandomSampler([7, 2, 4])))
+    assert table["image"].tolist() == [2, 4, 7]
+    np.testing.assert_allclose(values(table), hooked(model, batch[[2, 4, 7]]), atol=1e-4)
+
+
+def test_a_pil_image_is_turned_upright_and_left_as_it_was(model, photographs, tmp_path):
+    exif, upright = Image.Exif(), Image.open(photographs[0]).crop((0, 0, 400, 300))
+    exif[ExifTags.Base.Orientation] = 6
+    upright.rotate(90, expand=True).save(tmp_path / "a.png", exif=exif)
+    image = Image.open(tmp_path / "a.png")
+    assert measure(model, image).equals(measure(model, upright))
+    assert (image.size, image.getexif()[ExifTags.Base.Orientation]) == ((300, 400), 6)
+
+
+def test_a_truncated_pil_image_is_named(model, photographs, tmp_path):
+    (tmp_path / "cut.png").write_bytes(photographs[0].read_bytes()[:5000])
+    with pytest.raises(UnreadableImages, match="Cannot read image 1") as caught:
+        measure(model, [Image.open(photographs[0]), Image.open(tmp_path / "cut.png")])
+    assert caught.value.table["image"].tolist() == [0]
+
+
+def test_a_transform_takes_the_place_of_the_preprocessing(model, photographs):
+    def transform(image):
+        return PREPROCESS(image)[:, :64, :64]
+
+    table = measure(model, photographs[:2], transform=transform)
+    expected = hooked(model, load(photographs[:2], transform))
+    np.testing.assert_allclose(values(table), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"input_ids": torch.ones(1, 3), "attention_mask": torch.ones(1, 3)}, "attention_mask"),
+        (np.zeros((2, 3, 8, 8)), "ndarray"),
+        (["a.png", torch.ones(3, 8, 8)], "cannot be mixed"),
+    ],
+)
+def test_what_could_be_misread_is_refused(model, inputs, message):
+    with pytest.raises(GmlibError, match=message):
+        measure(model, inputs)

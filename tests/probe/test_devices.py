@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from families import cnn, with_random_norms
+from reference import hooked, values
+from torch import nn
+from torchvision.models import resnet50
+
+from gmlib import measure
+from gmlib.probe.copies import copy_on
+from gmlib.probe.devices import find_device
+from gmlib.probe.layouts import Layout
+from gmlib.probe.recorder import Recorder
+
+
+def test_no_tap_waits_for_the_device():
+    """A meta tensor has no values, so reading one or copying it to the CPU fails."""
+    layouts = {("tap", 1, 40): Layout(3, 2, set_apart=(0,))}
+    recorder = Recorder(2, "clamp", None, layouts)
+    recorder.tap(torch.empty(2, 5, 8, device="meta"), "tap")
+    [tap] = recorder.taps
+    assert (tap.sums.device.type, tap.sums.shape, tap.positions) == ("meta", (2, 9), 4)
+    with pytest.raises(NotImplementedError):
+        recorder.sums()
+
+
+def test_moving_to_a_device_leaves_the_users_model_behind():
+    model = cnn(2)
+    moved = copy_on(model, torch.device("meta"))
+    assert {tensor.device.type for tensor in moved.state_dict().values()} == {"meta"}
+    assert {tensor.device.type for tensor in model.state_dict().values()} == {"cpu"}
+
+
+def test_tf32_is_off_while_measuring_and_is_put_back():
+    switches, seen = [torch.backends.cudnn.conv, torch.backends.cuda.matmul], set()
+    model = nn.ReLU()
+    model.register_forward_hook(lambda *_: seen.update(s.fp32_precision for s in switches))
+    before = [switch.fp32_precision for switch in switches]
+    measure(model, torch.rand(20, 3, 4))
+    assert "tf32" in before
+    assert (seen, [switch.fp32_precision for switch in switches]) == ({"ieee"}, before)
+
+
+def test_under_torchrun_each_process_has_its_own_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert [find_device(name).index for name in ("cuda", "cuda:0")] == [1, 0]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_is_within_1e4_bits():
+    torch.manual_seed(0)
+    model, batch = with_random_norms(resnet50()), torch.randn(16, 3, 224, 224)
+    table = measure(model, batch, device="cuda")
+    np.testing.assert_allclose(values(table), hooked(model, batch), rtol=0, atol=1e-4)

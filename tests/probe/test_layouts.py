@@ -1,0 +1,103 @@
+"""Sizes are equal wherever they can be, so that a shape gives nothing away."""
+
+import numpy as np
+import pytest
+import torch
+from reference import entropies, values
+from torch import nn
+
+from gmlib import GmlibError, list_taps, measure
+
+C = 6
+
+
+class Made(nn.Module):
+    """Taps ``make(self, x)``."""
+
+    def __init__(self, make):
+        super().__init__()
+        torch.manual_seed(0)
+        self.conv, self.linear, self.tap = nn.Conv2d(C, C, 1), nn.Linear(C, C), nn.Identity()
+        self.token = nn.Parameter(torch.full((1, 1, C), 50.0))
+        self.make = make
+
+    def forward(self, x):
+        return self.tap(self.make(self, x))
+
+    def patches(self, x):
+        return self.conv(x).flatten(2).transpose(1, 2)
+
+    def tokens(self, x, count=1):
+        return self.token.expand(len(x), count, -1)
+
+
+def with_registers(m, x):
+    """As transformers has it: the class token first, and then registers after it."""
+    both = torch.cat([m.tokens(x), m.patches(x)], dim=1)
+    return torch.cat([both[:, :1], m.tokens(x, 4), both[:, 1:]], dim=1)
+
+
+def last(y):
+    return y.movedim(-1, 1)
+
+
+CASES = {
+    "convolution": (lambda m, x: m.conv(x).exp(), "channels-first", lambda y: y),
+    "permuted": (lambda m, x: m.conv(x).permute(0, 2, 3, 1).exp(), "channels-last", last),
+    "permuted back": (
+        lambda m, x: x + m.linear(m.conv(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2),
+        "channels-first",
+        lambda y: y,
+    ),
+    "copied": (lambda m, x: m.conv(x).movedim(1, 3).reshape(len(x), -1, C), "tokens", last),
+    "joined": (lambda m, x: torch.cat([x, m.conv(x)], 1), "channels-first", lambda y: y),
+    "by hand": (lambda m, x: x @ m.linear.weight, "channels-last", last),
+    "class token": (
+        lambda m, x: m.linear(torch.cat([m.tokens(x), m.patches(x)], 1)),
+        "tokens, 1 set apart",
+        lambda y: last(y[:, 1:]),
+    ),
+    "class token last": (
+        lambda m, x: torch.cat([m.patches(x), m.tokens(x).type_as(x)], dim=1),
+        "tokens, 1 set apart",
+        lambda y: last(y[:, :-1]),
+    ),
+    "registers": (with_registers, "tokens, 5 set apart", lambda y: last(y[:, 5:])),
+    "class token dropped": (lambda m, x: with_registers(m, x)[:, 5:], "tokens", last),
+    "sequence first": (
+        lambda m, x: m.linear(with_registers(m, x).transpose(0, 1)),
+        "tokens, 5 set apart",
+        lambda y: y[5:].permute(1, 2, 0),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_channels_are_followed(case):
+    make, layout, as_maps = CASES[case]
+    model, batch = Made(make), torch.randn(C * 3, C, C, C)
+    table = measure(model, batch, taps="tap", rectify="square")
+    assert table.attrs["layouts"] == {"tap": layout}
+    expected = entropies(as_maps(model(batch).detach().double()).square())
+    np.testing.assert_allclose(values(table)[:, 0], expected, atol=1e-4)
+
+
+def test_a_lost_axis_is_refused_until_it_is_given():
+    model, batch = Made(lambda m, x: m.conv(x) @ x), torch.randn(2, C, C, C)
+    with pytest.raises(GmlibError, match=r"Cannot tell which axis of tap.*channel_axis"):
+        measure(model, batch, taps="tap")
+    table = measure(model, batch, taps="tap", channel_axis=-1)
+    expected = entropies(last(model(batch).detach().relu()))
+    np.testing.assert_allclose(values(table)[:, 0], expected, atol=1e-4)
+
+
+def test_tokens_as_the_input_are_known_by_the_first_layer_that_reads_them():
+    layer = nn.TransformerEncoderLayer(C, 2, C, batch_first=True)
+    taps = list_taps(nn.TransformerEncoder(layer, 2), torch.randn(1, C, C), taps="blocks")
+    assert taps[["name", "layout"]].to_numpy().tolist() == [[f"layers.{n}", "tokens"] for n in "01"]
+
+
+def test_token_numbers_go_through_an_embedding():
+    model, words = nn.Sequential(nn.Embedding(9, C), nn.Tanh()), torch.randint(9, (2, C))
+    expected = entropies(last(model(words).detach().relu()))
+    np.testing.assert_allclose(values(measure(model, words))[:, 0], expected, atol=1e-4)
