@@ -28,10 +28,15 @@ parts:
       - file: age
       - file: transfer
       - file: controls
+  - caption: Other networks
+    chapters:
+      - file: atlas
+      - file: tutorial
   - caption: Manual
     chapters:
       - file: manual/commands
       - file: manual/api
+      - file: manual/scale
       - file: manual/data
       - file: manual/original
       - file: manual/chapters

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that ``--help`` is instant."""
 
+import gc
 import os
 import secrets
 import sys
@@ -183,8 +184,14 @@ def measure(
     options |= {"device": device, "bins": bins, "range": range, "mask": mask}
     options |= {"per_filter": per_filter}
 
+    # Searching these libraries' objects for garbage would take a third of a short run.
+    gc.disable()
+    import torchvision  # noqa: F401
+
     from gmlib.measuring import command
 
+    gc.freeze()
+    gc.enable()
     if list_taps:
         command.show_taps(model, paths or [], options)
     else:

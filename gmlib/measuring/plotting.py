@@ -33,8 +33,9 @@ def plot(table: Tables, untrained: Tables | None = None, ax: Axes | None = None)
         ax.plot(twin["mean"], color=plots.CONTROL_OTHER, label="Untrained twin")
     low, high = profile["mean"] - profile["sd"], profile["mean"] + profile["sd"]
     ax.fill_between(profile.index, low, high, color=plots.GM, alpha=0.2, linewidth=0)
-    dots: dict = {"marker": "o", "markersize": 3} if len(profile) < 10 else {}
-    ax.plot(profile["mean"], color=plots.GM, label="Mean ± SD over images", **dots)
+    label = f"{'Mean' if untrained is None else 'Trained, mean'} ± SD over images"
+    marker, width = "o" if len(profile) < 10 else "", 1.5 if len(profile) < 80 else 0.8
+    ax.plot(profile["mean"], color=plots.GM, label=label, marker=marker, linewidth=width)
     if is_alone:
         about = [first.attrs.get("model"), f"{profile['images'].max():,.0f} images"]
         about += [f"rectifier {first.attrs['rectify']}"] if "rectify" in first.attrs else []

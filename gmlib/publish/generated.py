@@ -30,6 +30,8 @@ def generated_parts(notebooks: Notebooks, ledger: list[Entry]) -> dict[str, str]
     for paper, entries in groupby(ledger, lambda entry: entry["paper"]):
         chapters = [entry["chapter"] for entry in entries]
         parts[f"findings-{paper.lower()}"] = _findings({c: notebooks[c] for c in chapters})
+    judging = {entry["chapter"] for entry in ledger}
+    parts["findings-other"] = _findings({c: n for c, n in notebooks.items() if c not in judging})
     return parts
 
 
