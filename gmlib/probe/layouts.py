@@ -63,6 +63,7 @@ class Watcher(TorchFunctionMode):
         # By the length of a sequence: which of its tokens did not come from the input.
         self.added_tokens: dict[int, np.ndarray] = {}
         self.needs_single_samples = False  # One sample could change another's result.
+        self.largest = sample.numel()
 
     def layout(self, x: Tensor, name: str) -> Layout:
         shape, axis = tuple(x.shape), self.axes.get(x)
@@ -102,6 +103,7 @@ class Watcher(TorchFunctionMode):
         if defined is not None and name != "embedding":  # The input may not be as was assumed.
             self.axes[sources[0]] = defined % sources[0].ndim
         for output in _tensors(result):
+            self.largest = max(self.largest, output.numel())
             if defined is not None:
                 self.axes[output] = defined % output.ndim
                 continue

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 _onednn = torch.ops.mkldnn
 _NO_ACTIVATION: tuple = ("none", [], "")
@@ -34,9 +33,9 @@ class _PackedWeight(nn.Parameter):
     ) -> Any:
         with torch._C.DisableTorchFunctionSubclass():
             if not kwargs and len(args) > 2 and isinstance(args[1], cls) and (dtype := _dtype()):
-                if func is functional.linear and args[1].ndim == 2:
+                if func.__name__ == "linear" and args[1].ndim == 2:
                     return _linear(dtype, *args)
-                if func in (torch.conv2d, torch.conv3d) and _is_plain_convolution(*args):
+                if func.__name__ in ("conv2d", "conv3d") and _is_plain_convolution(*args):
                     return _convolution(dtype, *args)
             return func(*args, **kwargs or {})
 
@@ -54,7 +53,8 @@ def _dtype() -> torch.dtype | None:
     """What to compute in, if oneDNN can."""
     if not torch.is_autocast_enabled("cpu"):
         return torch.float32
-    return torch.bfloat16 if _has_bfloat16() else None
+    is_bfloat16 = torch.get_autocast_dtype("cpu") == torch.bfloat16
+    return torch.bfloat16 if is_bfloat16 and _has_bfloat16() else None
 
 
 @cache

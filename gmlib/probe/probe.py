@@ -71,6 +71,7 @@ class Probe:
         like = next(floats, torch.empty(0, device=device))
         self.device, self.dtype = like.device, like.dtype
         self.needs_single_samples = False
+        self.largest_activation = 1  # its number of values, for one sample
         self.route = "untuned"  # or, once tuned: traced, packed or hooks
         self._layouts: Layouts = {}
         self._plain = _Hooked(self.model, self.tapped)
@@ -123,8 +124,9 @@ class Probe:
             recorder = Recorder(len(batch), self.rectify, self.reduce, self._layouts, watcher)
             with watcher or nullcontext():
                 output = forward(batch, recorder)
-        if watcher and watcher.needs_single_samples:
-            self.needs_single_samples = True
+        if watcher:
+            self.needs_single_samples |= watcher.needs_single_samples
+            self.largest_activation = max(self.largest_activation, watcher.largest)
         if not recorder.taps:
             raise GmlibError(
                 f"None of the tapped modules ({', '.join(list(self.tapped)[:5])}) is called by "

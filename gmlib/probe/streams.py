@@ -19,9 +19,9 @@ from gmlib.probe.probe import Probe, Reading
 Sample = tuple[Any, Any]  # a label, and what to load
 Result = tuple[Any, Reading | GmlibError]  # the label, and a reading or why loading failed
 
-# About one ImageNet image. The activations of a larger batch fall out of the CPU's cache.
-_INPUT_VALUES_PER_BATCH = 3 * 224 * 224
-_IMAGES_PER_GPU_BATCH = 32
+# Of a batch's largest activation. On a CPU, a smaller batch spends its time reading the weights,
+# and a larger one falls out of the cache. For ResNet-50, these make batches of 3 and 32.
+_VALUES_ON_CPU, _VALUES_ON_GPU = 2_500_000, 26_000_000
 _LARGEST_BATCH = 64
 # Streams share the interpreter lock. Cores beyond this many go to threads within each stream.
 _MOST_STREAMS = 8
@@ -72,10 +72,15 @@ def read_all(
             if probe.route == "untuned":
                 probe.tune(example, label)
 
-        room = _INPUT_VALUES_PER_BATCH * (1 if on_cpu else _IMAGES_PER_GPU_BATCH)
-        size = batch_size or min(max(room // max(example.numel(), 1), 1), _LARGEST_BATCH)
-        size = 1 if probe.needs_single_samples else size
+        size = 1 if probe.needs_single_samples else batch_size or _batch_size(probe, count)
         yield from _in_streams(read_batch, iter(lambda: list(islice(samples, size)), []))
+
+
+def _batch_size(probe: Probe, count: int | None) -> int:
+    if probe.device.type != "cpu":
+        return min(max(_VALUES_ON_GPU // probe.largest_activation, 1), _LARGEST_BATCH)
+    largest = min((count or 10**9) // 32, _LARGEST_BATCH)  # A short job is spread over the cores.
+    return max(min(_VALUES_ON_CPU // probe.largest_activation, largest), 1)
 
 
 def _in_streams(read: Callable[[Any], list[Result]], batches: Iterator) -> Iterator[Result]:

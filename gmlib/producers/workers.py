@@ -10,7 +10,7 @@ from joblib import Parallel, cpu_count, delayed
 # A worker that trains in 3-D, or fits a detector, takes up to 2 GB.
 _MOST_WORKERS = 6
 # Otherwise glibc hands each large tensor back to the system, which slows training by a quarter.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
 # joblib replaces a worker whose memory has grown, and warns of it. No work is lost.
 warnings.filterwarnings("ignore", "A worker stopped while some jobs")
 
@@ -19,7 +19,7 @@ def in_workers(
     function: Callable[..., Any], items: Sequence[Any], *arguments: Any, alone: bool = False
 ) -> Iterator[Any]:
     """``function(item, *arguments)`` for each item, in order. ``alone`` stays in this process."""
-    for name, value in _KEEP_FREED_MEMORY.items():
+    for name, value in KEEP_FREED_MEMORY.items():
         os.environ.setdefault(name, value)
     workers = 1 if alone else max(min(cpu_count(), len(items), _MOST_WORKERS), 1)
     jobs = (delayed(function)(item, *arguments) for item in items)

@@ -6,7 +6,7 @@ import tempfile
 import numpy as np
 import pandas as pd
 import torch
-from benchmarks.measuring import bf16, cuda, families, scale, speed, start
+from benchmarks.measuring import bf16, cuda, families, ideas, scale, speed, start
 from benchmarks.rivals import forward_only, histogram_loop
 from benchmarks.timing import ROUNDS, photographs, run_command, seconds
 
@@ -63,17 +63,17 @@ def book():
     return pd.Series(rows).to_frame("seconds")
 
 
-PARTS = {
-    part.__name__: part
-    for part in (speed, bf16, families, start, scale, cuda, corruptions, histograms, book)
-}
+MEASURING = (speed, bf16, families, start, scale, cuda)
+USUAL = {part.__name__: part for part in (*MEASURING, corruptions, histograms, book)}
+PARTS = USUAL | {"ideas": ideas}  # It needs a C++ compiler, so it runs only on request.
 
-if unknown := set(sys.argv[1:]) - set(PARTS):
-    sys.exit(f"Unknown parts {sorted(unknown)}. Choose from: {', '.join(PARTS)}.")
-print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
-for name in sys.argv[1:] or PARTS:
-    print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
-    try:
-        print(PARTS[name]().round(2).to_string(), flush=True)
-    except GmlibError as error:
-        sys.exit(f"Error: {error}")
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"Unknown parts {sorted(unknown)}. Choose from: {', '.join(PARTS)}.")
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
+    for name in sys.argv[1:] or USUAL:
+        print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
+        try:
+            print(PARTS[name]().round(2).to_string(), flush=True)
+        except GmlibError as error:
+            sys.exit(f"Error: {error}")

@@ -6,12 +6,13 @@ import tempfile
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import torch
 from benchmarks import rivals
-from benchmarks.timing import at_best_batch, photographs, race, run_command
+from benchmarks.timing import Apart, photographs, race, run_command, seconds
 from families import PRETRAINED, Routed, cnn, with_random_norms
 from huggingface_hub import hf_hub_download
 from reference import PREPROCESS, load, values
@@ -23,32 +24,66 @@ from gmlib.data.manifests import DEFAULT_MODEL
 from gmlib.probe.devices import full_float32
 from gmlib.probe.models import load_model
 from gmlib.probe.transforms import IMAGENET, own_preprocessing
+from gmlib.producers.workers import KEEP_FREED_MEMORY
 
 
 def difference(ours, theirs):
     return np.abs(ours[["gm", "joint"]].to_numpy()[: len(theirs)] - theirs.to_numpy()).max()
 
 
+def on_resnet(function, **options):
+    return partial(function, load_model(DEFAULT_MODEL), **options)
+
+
 def speed():
     """ResNet-50, 53 taps, both entropies, from files to the table. gmlib's set-up is included."""
-    model, paths = load_model(DEFAULT_MODEL), photographs(400)
-    ours = measure(model, paths[:16])
-    contenders = {"gmlib.measure": (partial(measure, model), paths)}
-    contenders["gmlib.measure in bf16"] = partial(measure, model, precision="bf16"), paths
-    for title, rival, library, count in [
-        ("hook script", rivals.hook_script, "torch", 200),
-        ("eager forward pass", rivals.forward_only, "torch", 200),
-        ("OpenVINO forward pass", rivals.openvino_forward, "openvino", 400),
-        ("torchlens", rivals.torchlens_script, "torchlens", 32),
+    paths, ours = photographs(400), Apart(partial(on_resnet, measure))
+    rough = Apart(partial(on_resnet, measure, precision="bf16"))
+    table, _ = ours(paths[:16]), rough(paths[:16])
+    contenders = {"gmlib.measure": (ours, paths), "gmlib.measure in bf16": (rough, paths)}
+    for title, rival, library, count, environment in [
+        ("hook script", rivals.hook_script, "torch", 120, {}),
+        ("hook script, malloc tuned", rivals.hook_script, "torch", 120, KEEP_FREED_MEMORY),
+        ("eager forward pass", rivals.forward_only, "torch", 200, {}),
+        ("eager forward pass, malloc tuned", rivals.forward_only, "torch", 200, KEEP_FREED_MEMORY),
+        ("OpenVINO forward pass", rivals.openvino_forward, "openvino", 320, {}),
+        ("torchlens", rivals.torchlens_script, "torchlens", 32, {}),
     ]:
         if not find_spec(library):
             print(f"{title}: skipped, as the extra `bench` is not installed")
             continue
-        run, size = at_best_batch(partial(rival, model), paths[: max(count // 50, 2) * 8])
+        run = Apart(partial(on_resnet, rival), **environment)
+        size = run.at_best_batch(paths[: max(count // 50, 1) * 8])
         contenders[f"{title}, batch {size}"] = run, paths[:count]
         if (theirs := run(paths[:16])) is not None:
-            print(f"{title}: at most {difference(ours, theirs):.1e} bits from gmlib")
+            print(f"{title}: at most {difference(table, theirs):.1e} bits from gmlib")
     return race(contenders)
+
+
+def without(name, stand_in):
+    mock.patch(f"gmlib.probe.{name}", stand_in).start()
+    return on_resnet(measure)
+
+
+def nothing(*_):
+    pass
+
+
+def ideas():
+    """What each of gmlib's means is worth on ResNet-50, and what torch.compile would give."""
+    makers = {
+        "gmlib.measure": partial(on_resnet, measure),
+        "without packed weights": partial(without, "packing._dtype", nothing),
+        "without fusing ReLU and addition": partial(without, "graph._fuse_relu", nothing),
+        "without tracing": partial(without, "graph.can_gain", nothing),
+        "with one stream on all cores": partial(without, "streams._MOST_STREAMS", 1),
+        "with batches of 1": partial(on_resnet, measure, batch_size=1),
+        "torch.compile, frozen, measuring nothing": partial(on_resnet, rivals.compiled_forward),
+    }
+    paths, runs = photographs(300), {title: Apart(make) for title, make in makers.items()}
+    for run in runs.values():
+        run(paths[:16])
+    return race({title: (run, paths) for title, run in runs.items()}, rounds=3)
 
 
 def bf16():
@@ -71,31 +106,32 @@ def bf16():
     return pd.DataFrame(rows).map("{:.6f}".format)
 
 
-def _family_cases():
-    """(title, model, inputs, the hook script's options)"""
-    paths = photographs(200)
-    for title, family in PRETRAINED.items():
-        model = load_model(family.name)
+def on_family(title, function):
+    """``function`` with the family's model. The hook script is also told how to read it."""
+    torch.manual_seed(0)
+    if title == "3-D CNN":
+        model, options = cnn(3), {"read": torch.clone, "tapped": nn.BatchNorm3d}
+    elif title == "branching":
+        model, options = Routed(), {}
+    else:
+        model = load_model((family := PRETRAINED[title]).name)
         own = own_preprocessing(model)
         read = partial(load, transform=PREPROCESS if own is IMAGENET else own.transform)
         options = {"read": read, "tapped": family.tapped, "special_tokens": family.special_tokens}
-        yield title, model, paths, options
-    torch.manual_seed(0)
-    volumes = torch.randn(100, 1, 64, 64, 64)
-    yield "3-D CNN", cnn(3), volumes, {"read": torch.clone, "tapped": nn.BatchNorm3d}
-    yield "branching", Routed(), paths, {}
+    return partial(function, model, **({} if function is measure else options))
 
 
 def families():
     """Each family against the hook script. The last two have seeded random weights."""
-    rows = {}
-    for title, model, inputs, options in _family_cases():
-        sizes = (1,) if title == "branching" else (1, 2, 4, 8)  # A batch would take one branch.
-        rival = partial(rivals.hook_script, model, **options)
-        run, size = at_best_batch(rival, inputs[:8], sizes)
-        gap = difference(measure(model, inputs[:16]), run(inputs[:8]))
-        times = race({"gmlib": (partial(measure, model), inputs), "hooks": (run, inputs[:40])})
-        rows[title] = {"gmlib ms": times.iloc[0, 0], **times.iloc[1], "batch": size}
+    rows, volumes = {}, torch.randn(100, 1, 64, 64, 64, generator=torch.manual_seed(0))
+    for title in [*PRETRAINED, "3-D CNN", "branching"]:
+        inputs = volumes if title == "3-D CNN" else photographs(160)
+        ours, theirs = (Apart(partial(on_family, title, f)) for f in (measure, rivals.hook_script))
+        # A batch would take one branch for all its images.
+        size = theirs.at_best_batch(inputs[:8], (1,) if title == "branching" else (1, 2, 4, 8))
+        gap = difference(ours(inputs[:16]), theirs(inputs[:8]))
+        times = race({"gmlib": (ours, inputs), "hooks": (theirs, inputs[:40])}, rounds=3)
+        rows[title] = {"gmlib ms": times.iloc[0, 0], **times.iloc[1], "batch": str(size)}
         rows[title]["bits apart"] = f"{gap:.0e}"
     table = pd.DataFrame(rows).T.infer_objects()
     print(f"Geometric mean: {np.exp(np.log(table.iloc[:, 2]).mean()):.2f} times as fast")
@@ -150,6 +186,7 @@ def cuda():
         with full_float32():
             return rivals.hook_script(model, inputs, batch_size, read=torch.clone)
 
-    run, size = at_best_batch(script, images[:256], (16, 32, 64, 128))
+    trials = {size: seconds(script, images, size) for size in (16, 32, 64, 128) * 2}
+    run = partial(script, batch_size=(size := min(trials, key=trials.get)))
     print(f"At most {difference(measure(model, images[:64]), run(images[:64])):.1e} bits apart")
     return race({"gmlib": (partial(measure, model), images), f"hooks, batch {size}": (run, images)})

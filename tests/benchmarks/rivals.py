@@ -1,6 +1,5 @@
 """The scripts that gmlib is timed against."""
 
-import copy
 import sys
 from functools import cache
 
@@ -39,11 +38,23 @@ def forward_only(model, paths, batch_size):
             model(batch)
 
 
+def compiled_forward(model, paths, batch_size=4):
+    """Compiled beforehand, with the BatchNorms folded and the weights packed."""
+    with torch.no_grad():
+        for batch in batches(paths, batch_size, load):
+            _compiled(model)(batch.contiguous(memory_format=torch.channels_last))
+
+
+@cache
+def _compiled(model):
+    return torch.compile(model, dynamic=False, options={"freezing": True})
+
+
 def torchlens_script(model, paths, batch_size):
     """torchlens keeps the BatchNorms' outputs, and the hook script's reductions follow."""
     import torchlens
 
-    model, rows = copy.deepcopy(model), []  # It leaves its marks on a model.
+    rows = []
     with torch.no_grad():
         for batch in batches(paths, batch_size, load):
             trace = torchlens.trace(model, batch, save=torchlens.func("batch_norm"))

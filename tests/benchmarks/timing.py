@@ -1,15 +1,18 @@
 """What the parts of the benchmark share."""
 
+import multiprocessing
+import os
 import subprocess
 import sys
 import time
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
 
 import pandas as pd
 
 from gmlib.data.manifests import ImageSet, data_set
 
-ROUNDS = 3
+ROUNDS = 5
 
 
 def photographs(count):
@@ -42,13 +45,37 @@ def run_command(*arguments, processes=1):
     return time.perf_counter() - start, peak_bytes / 1e6
 
 
-def at_best_batch(rival, inputs, sizes=(1, 2, 4, 8)):
-    """``rival(inputs, batch_size)`` with the size at which it is fastest, and that size."""
-    trials = {size: [] for size in sizes}
-    for size in sizes * 2:
-        trials[size].append(seconds(rival, inputs, size))
-    best = min(trials, key=lambda size: min(trials[size]))
-    return partial(rival, batch_size=best), best
+class Apart:
+    """A contender in a process of its own, as a user would run it.
+
+    Together they would disturb each other: torchlens rewraps torch, and how long a plain script
+    takes depends on what memory its process has freed before. ``make()`` gives ``run(inputs, ...)``.
+    """
+
+    def __init__(self, make, **environment):
+        self.make, self.options = make, {}
+        with mock.patch.dict(os.environ, environment):
+            self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            self.pool.submit(int).result()
+
+    def __call__(self, inputs):
+        return self.pool.submit(_run, self.make, inputs, self.options).result()
+
+    def at_best_batch(self, inputs, sizes=(1, 2, 4, 8)):
+        trials = {size: [] for size in sizes}
+        for size in sizes * 3:
+            self.options = {"batch_size": size}
+            trials[size].append(seconds(self, inputs))
+        self.options = {"batch_size": min(trials, key=lambda size: min(trials[size]))}
+        return self.options["batch_size"]
+
+
+_made = []
+
+
+def _run(make, inputs, options):
+    _made[:] = _made or [make()]
+    return _made[0](inputs, **options)
 
 
 def race(contenders, rounds=ROUNDS):
@@ -57,6 +84,9 @@ def race(contenders, rounds=ROUNDS):
         {title: seconds(run, inputs) / len(inputs) for title, (run, inputs) in contenders.items()}
         for _ in range(rounds)
     )
+    for run, _ in contenders.values():
+        if isinstance(run, Apart):
+            run.pool.shutdown()
     ratios = times.div(times.iloc[:, 0], axis=0)
     table = {"ms an image": times.median(), "× gmlib's": ratios.median()}
     return pd.DataFrame(table | {"lowest": ratios.min(), "highest": ratios.max()})
