@@ -110,7 +110,7 @@ def on_family(title, function):
     """``function`` with the family's model. The hook script is also told how to read it."""
     torch.manual_seed(0)
     if title == "3-D CNN":
-        model, options = cnn(3), {"read": torch.clone, "tapped": nn.BatchNorm3d}
+        model, options = cnn(3), {"read": torch.stack, "tapped": nn.BatchNorm3d}
     elif title == "branching":
         model, options = Routed(), {}
     else:
@@ -124,6 +124,7 @@ def on_family(title, function):
 def families():
     """Each family against the hook script. The last two have seeded random weights."""
     rows, volumes = {}, torch.randn(100, 1, 64, 64, 64, generator=torch.manual_seed(0))
+    volumes = [volume.clone() for volume in volumes]  # A slice of one tensor would be sent whole.
     for title in [*PRETRAINED, "3-D CNN", "branching"]:
         inputs = volumes if title == "3-D CNN" else photographs(160)
         ours, theirs = (Apart(partial(on_family, title, f)) for f in (measure, rivals.hook_script))

@@ -1,12 +1,10 @@
 """What the parts of the benchmark share."""
 
-import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from unittest import mock
 
 import pandas as pd
 
@@ -48,18 +46,21 @@ def run_command(*arguments, processes=1):
 class Apart:
     """A contender in a process of its own, as a user would run it.
 
-    Together they would disturb each other: torchlens rewraps torch, and how long a plain script
-    takes depends on what memory its process has freed before. ``make()`` gives ``run(inputs, ...)``.
+    Together they would disturb each other: torchlens rewraps torch, and a plain script's speed
+    depends on what memory its process has freed before. ``make()`` gives ``run(inputs, ...)``.
     """
 
     def __init__(self, make, **environment):
-        self.make, self.options = make, {}
-        with mock.patch.dict(os.environ, environment):
-            self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            self.pool.submit(int).result()
+        command = [sys.executable, "-c", "from benchmarks.timing import serve; serve()"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.process = subprocess.Popen(command, env=os.environ | environment, **pipes)
+        self.options = {}
+        pickle.dump(make, self.process.stdin)
 
     def __call__(self, inputs):
-        return self.pool.submit(_run, self.make, inputs, self.options).result()
+        pickle.dump((inputs, self.options), self.process.stdin)
+        self.process.stdin.flush()
+        return pickle.load(self.process.stdout)
 
     def at_best_batch(self, inputs, sizes=(1, 2, 4, 8)):
         trials = {size: [] for size in sizes}
@@ -70,12 +71,13 @@ class Apart:
         return self.options["batch_size"]
 
 
-_made = []
-
-
-def _run(make, inputs, options):
-    _made[:] = _made or [make()]
-    return _made[0](inputs, **options)
+def serve():
+    answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    run = pickle.load(sys.stdin.buffer)()
+    while sys.stdin.buffer.peek():
+        inputs, options = pickle.load(sys.stdin.buffer)
+        pickle.dump(run(inputs, **options), answers)
+        answers.flush()
 
 
 def race(contenders, rounds=ROUNDS):
@@ -86,7 +88,7 @@ def race(contenders, rounds=ROUNDS):
     )
     for run, _ in contenders.values():
         if isinstance(run, Apart):
-            run.pool.shutdown()
+            run.process.communicate()
     ratios = times.div(times.iloc[:, 0], axis=0)
     table = {"ms an image": times.median(), "× gmlib's": ratios.median()}
     return pd.DataFrame(table | {"lowest": ratios.min(), "highest": ratios.max()})
