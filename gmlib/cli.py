@@ -154,6 +154,7 @@ def measure(
     ] = None,
     device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
     precision: Annotated[str, Option(help="float32, or the faster and rougher bf16.")] = "float32",
+    batch_size: Annotated[int | None, Option(show_default="what suits the device")] = None,
     bins: Annotated[int, Option(help="For cent: the number of bins.")] = 256,
     range: Annotated[
         tuple[float, float] | None, Option(help="For cent: fixed ends.", metavar="LOW HIGH")
@@ -182,7 +183,7 @@ def measure(
     }
     options |= {"rectify": rectify, "channel_axis": channel_axis, "precision": precision}
     options |= {"device": device, "bins": bins, "range": range, "mask": mask}
-    options |= {"per_filter": per_filter}
+    options |= {"per_filter": per_filter, "batch_size": batch_size}
 
     # Searching these libraries' objects for garbage would take a third of a short run.
     gc.disable()

@@ -19,6 +19,10 @@ class MissingInput(GmlibError):
     """Data or weights are not here. Nothing is known to be wrong."""
 
 
+class BadTransform(GmlibError):
+    """The fault is not in one image, so there is no use in trying the others."""
+
+
 class UnreadableImages(GmlibError):
     """Some images could not be decoded. ``table`` holds all the others, unless they were saved."""
 

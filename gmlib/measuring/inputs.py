@@ -7,13 +7,13 @@ from typing import Any
 
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from gmlib.data.images import find_images, upright_rgb
 from gmlib.errors import GmlibError
 from gmlib.probe.streams import Sample
 
-Path = str | os.PathLike
+PathLike = str | os.PathLike
 _IMAGE_KEYS = ("pixel_values", "image", "img")
 _LOADER_SETTINGS = ("collate_fn", "num_workers", "worker_init_fn", "multiprocessing_context")
 _KINDS = "image files, folders, PIL images, tensors, a Dataset or a DataLoader"
@@ -30,16 +30,16 @@ def samples_of(inputs: Any) -> tuple[Iterable[Sample], int | None]:
     if isinstance(inputs, Mapping):
         inputs = _first(inputs)
     is_indexed = isinstance(inputs, Dataset) and not isinstance(inputs, IterableDataset)
-    if isinstance(inputs, Path) or not (is_indexed or isinstance(inputs, Iterable)):
+    if isinstance(inputs, PathLike) or not (is_indexed or isinstance(inputs, Iterable)):
         inputs = [inputs]
     count = len(inputs) if isinstance(inputs, Sized) else None
     items = (inputs[index] for index in range(len(inputs))) if is_indexed else iter(inputs)
     if (first := next(items, None)) is None:
         raise GmlibError(f"There is nothing to measure. Give {_KINDS}.")
-    if not isinstance(first, Path):
+    if not isinstance(first, PathLike):
         return _labelled(enumerate(chain([first], items))), count
     paths = [first, *items]
-    if not all(isinstance(path, Path) for path in paths):
+    if not all(isinstance(path, PathLike) for path in paths):
         raise GmlibError("Paths cannot be mixed with other inputs. Measure them apart.")
     return files(paths := find_images(paths)), len(paths)
 
@@ -70,9 +70,8 @@ def _from_loader(loader: DataLoader) -> tuple[Iterable[Sample], int | None]:
 
 def _unbatched(loader: DataLoader) -> Iterator[Any]:
     for batch in loader:
-        is_collated = isinstance(batch, Mapping) or loader.collate_fn is default_collate
-        is_pair = isinstance(batch, tuple)  # as (inputs, labels) from a user's own collate_fn
-        yield from _first(batch) if is_collated or is_pair else batch
+        is_list = isinstance(batch, list) and isinstance(batch[0], Image.Image | Mapping | tuple)
+        yield from batch if is_list else _first(batch)
 
 
 def _first(item: Any) -> Any:
@@ -95,6 +94,6 @@ def _labelled(items: Iterable[tuple[int, Any]]) -> Iterator[Sample]:
                 source = upright_rgb(source, f"image {index}")
             except GmlibError as error:
                 source = error
-        elif not isinstance(source, Tensor | Path):
+        elif not isinstance(source, Tensor | PathLike):
             raise GmlibError(f"Input {index} is of type {type(source).__name__}. Give {_KINDS}.")
         yield index, source

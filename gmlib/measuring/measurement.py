@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -16,12 +16,12 @@ from rich.progress import track
 from torch import Tensor, nn
 
 from gmlib.data.images import read_image
-from gmlib.errors import GmlibError, UnreadableImages
+from gmlib.errors import BadTransform, GmlibError, UnreadableImages
 from gmlib.measuring.inputs import samples_of
 from gmlib.measuring.options import Options
 from gmlib.measuring.rows import FilterRows, ProfileRows
 from gmlib.probe.copies import own_copy, unwrapped
-from gmlib.probe.devices import warn_if_emulated
+from gmlib.probe.devices import full_float32, warn_if_emulated
 from gmlib.probe.probe import Probe
 from gmlib.probe.streams import Result, Sample, read_all
 from gmlib.probe.transforms import Preprocessing, own_preprocessing
@@ -121,7 +121,8 @@ def untrained(
         chosen = islice(samples, 0, step * _SAMPLES_FOR_NORMS, step)
         loaded = [torch.as_tensor(measurement.load(source)) for _, source in chosen]
         batch = torch.stack([sample for sample in loaded if sample.shape == loaded[0].shape])
-        controls.estimate_norms(twin, probe.as_input(batch))
+        with full_float32():
+            controls.estimate_norms(twin, probe.as_input(batch))
     return twin
 
 
@@ -129,11 +130,11 @@ class Measurement:
     """A model with its preprocessing and its probe."""
 
     def __init__(self, model: str | nn.Module, options: Options) -> None:
-        self.options, self.sha256, self._published = options, None, None
+        self.options, self.sha256 = options, None
         if isinstance(model, str):
             from gmlib.probe.zoo import find_model  # torchvision is slow to import
 
-            self.name, self.model, self.sha256, self._published = find_model(model)
+            self.name, self.model, self.sha256 = find_model(model)
         elif isinstance(model, nn.Module):
             self.model = unwrapped(model)
             self.name = type(self.model).__name__
@@ -155,8 +156,8 @@ class Measurement:
     @cached_property
     def preprocessing(self) -> Preprocessing:
         if self.options.transform:
-            return Preprocessing("the transform given", self.options.transform)
-        return self._published or own_preprocessing(self.model)
+            return Preprocessing("the transform given", _checked(self.options.transform))
+        return own_preprocessing(self.model)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -191,6 +192,8 @@ class Measurement:
             for sample in samples:
                 if not isinstance(sample[1], Tensor):
                     self.preprocessing  # noqa: B018  Its failure is not that of one image.
+                elif self.options.transform:
+                    raise GmlibError("Tensors are taken as prepared. Leave the transform out.")
                 yield sample
 
         results = read_all(self.probe, ready(), self.load, job or count, self.options.batch_size)
@@ -230,6 +233,18 @@ class Measurement:
         half = Image.new("L", grey.size, int(np.asarray(grey).max()) // 2)
         framed, level = (self.preprocessing.transform(a.convert("RGB")) for a in (grey, half))
         return np.asarray(framed[0] > level[0])
+
+
+def _checked(transform: Callable) -> Callable:
+    def checked(image: Image.Image) -> np.ndarray | Tensor:
+        if not isinstance(sample := transform(image), np.ndarray | Tensor):
+            raise BadTransform(
+                f"The transform must return a tensor, not {type(sample).__name__}. End it with "
+                "ToTensor(), or pick the tensor out of its result."
+            )
+        return sample
+
+    return checked
 
 
 def _warn_of_silent_layers(table: pd.DataFrame, stats: list[str]) -> None:

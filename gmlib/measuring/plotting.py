@@ -22,7 +22,7 @@ def plot(table: Tables, untrained: Tables | None = None, ax: Axes | None = None)
     untrained twin. Layers with a single position, whose entropy is always 0, are left out.
     """
     parts = iter([table] if isinstance(table, pd.DataFrame) else table)
-    first = next(parts)
+    first = next(parts, pd.DataFrame())
     profile = _profile(chain([first], parts))
     is_alone = ax is None
     ax = ax or Figure((7.4, 4), dpi=160, layout="constrained").subplots()

@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -22,13 +21,12 @@ from gmlib.data.images import find_images
 from gmlib.errors import GmlibError, UnreadableImages
 from gmlib.files import digest, replacing, require_writable
 from gmlib.measuring import ranks
-from gmlib.measuring.inputs import files
+from gmlib.measuring.inputs import PathLike, files
 from gmlib.measuring.measurement import Measurement
 from gmlib.measuring.options import Options
-from gmlib.measuring.shards import Shard, ShardFolder
+from gmlib.measuring.shards import RESPONSE, Shard, ShardFolder
+from gmlib.probe.devices import full_float32
 from gmlib.tables import write_csv
-
-PathLike = str | os.PathLike
 
 
 def measure_to(
@@ -52,8 +50,12 @@ def save(
 ) -> None:
     """``look`` is shown the finished table, in parts."""
     is_file = out.suffix.lower() in (".csv", ".parquet") and not out.is_dir()
-    if not (is_file or out.is_dir() or not (out.suffix or out.exists())):
-        raise GmlibError(f"The output must be a .csv or .parquet file, or a folder, not {out}.")
+    is_other_file = out.exists() or re.fullmatch(r"\.[A-Za-z][A-Za-z0-9]{0,6}", out.suffix)
+    if is_other_file and not (is_file or out.is_dir()):
+        raise GmlibError(
+            f"The output must be a .csv or .parquet file, or a folder, not {out}. If you mean a "
+            "folder of that name, make it first."
+        )
     require_writable(out)
     paths = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not paths or not all(isinstance(path, PathLike) for path in paths):
@@ -75,10 +77,10 @@ def save(
         unreadable = folder.unreadable()
         if (measured := len(images) - len(unreadable)) and is_file:
             _join(folder.tables(), out)
+        if is_file:  # The shards have served, even if looking fails.
+            stack.callback(folder.remove)
         if measured and look:
             look(table.to_pandas() for table in folder.tables())
-        if is_file:
-            folder.remove()
     if unreadable:
         raise UnreadableImages(
             unreadable, None, f"{out} holds the other {measured:,}." * bool(measured)
@@ -95,20 +97,24 @@ def _measure(measurement: Measurement, share: list[Shard], folder: ShardFolder, 
 
 
 def _all_settings(measurement: Measurement) -> dict[str, Any]:
-    """Everything that decides the rows. What is code is known by what it does, or by its text."""
+    """Everything that decides the rows. Code is known by what it makes of a picture of noise."""
     model, options = measurement.model, measurement.options
-    pixels = np.random.RandomState(0).randint(256, size=(96, 128, 3), dtype=np.uint8)
-    prepared = np.asarray(measurement.load(Image.fromarray(pixels)))
+    noise = Image.fromarray(np.random.RandomState(0).randint(256, size=(256, 256, 3), dtype="u1"))
+    measurement.preprocessing  # noqa: B018  It is among the settings once it is known.
+    response = []
+    with suppress(Exception), full_float32():  # A model may take only its own images' size.
+        reading = measurement.probe.watch(torch.as_tensor(measurement.load(noise)), "noise")
+        response = np.nan_to_num(reading.joint).round(6).tolist()
     return measurement.settings | {
         "sha256": measurement.sha256 or _hash(model.state_dict().values()),
         "architecture": digest([re.sub(r"0x[0-9a-fA-F]+", "", repr(model))])[:16],
-        "transform": _hash([prepared]),
         "mask": None if measurement.mask is None else _hash([measurement.mask]),
         "stats": options.stats,
         "taps": [getattr(tap, "__name__", tap) for tap in options.taps or ["default"]],
         "channel_axis": options.channel_axis,
         "per_filter": options.per_filter,
         "device": measurement.probe.device.type,
+        RESPONSE: response,
     }
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +24,7 @@ from gmlib.measuring.inputs import printable
 from gmlib.measuring.rows import other_layers
 
 FORMAT_VERSION = 1
+RESPONSE = "response to noise"  # A setting that is compared with room for rounding.
 _LARGEST_MEAN_SIZE = 256
 _SETTINGS = "_settings.json"  # Readers of Parquet folders pass over names with _ or . in front.
 
@@ -89,10 +91,16 @@ class ShardFolder:
         if version > FORMAT_VERSION:
             raise GmlibError(f"{self.path} was written by a newer gmlib. Upgrade gmlib.")
         now = json.loads(json.dumps(settings))
+        then, response = earlier.get(RESPONSE, []), now.pop(RESPONSE)
         if names := [name for name in now if now[name] != earlier.get(name)]:
             raise GmlibError(
                 f"{self.path} was begun with another {names[0]}: {earlier.get(names[0])}, not "
                 f"{now[names[0]]}. Use the same settings, choose another place, or delete it."
+            )
+        if len(then) != len(response) or not np.allclose(then, response, rtol=0, atol=2e-4):
+            raise GmlibError(
+                f"{self.path} was begun with another model or transform: the entropies of a test "
+                "picture differ. Undo the change, choose another place, or delete it."
             )
         return stored
 

@@ -5,13 +5,14 @@ Random numbers come from NumPy's frozen RandomState, which is the same in every 
 
 import re
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional
 from torchvision.models.resnet import Bottleneck
+
+from gmlib.probe.taps import is_norm
 
 
 @torch.no_grad()
@@ -30,21 +31,31 @@ def reinitialise(model: nn.Module, seed: int) -> None:
     for weight, fan_out in convolutions.items():
         weight.copy_(torch.from_numpy(random.normal(0, np.sqrt(2 / fan_out), weight.shape)))
     for name, weight in sorted(model.named_parameters(), key=itemgetter(0)):
-        if weight.ndim < 2:
-            weight.fill_(0 if re.search("bias|beta|shift", name.rpartition(".")[2]) else 1)
+        owner, _, role = name.rpartition(".")
+        module = model.get_submodule(owner)
+        if isinstance(module, nn.PReLU):
+            module.reset_parameters()
+        elif weight.ndim < 2 or is_norm(module) or re.search("gamma|beta|scale", role):
+            weight.fill_(0 if re.search("bias|beta|shift", role) else 1)
         elif weight not in convolutions:
             weight.copy_(torch.from_numpy(random.normal(0, 0.02, weight.shape)))
     reset_norms(model)
 
 
+@torch.no_grad()
 def reset_norms(model: nn.Module) -> None:
     """Forget the BatchNorms' learned scales and shifts, and their statistics."""
     for norm in _batch_norms(model):
-        norm.reset_parameters()
+        for name, value in {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}.items():
+            if getattr(norm, name) is not None:
+                getattr(norm, name).fill_(value)
 
 
-def _batch_norms(model: nn.Module) -> list[Any]:
-    return [m for m in model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+def _batch_norms(model: nn.Module) -> list[nn.Module]:
+    """Frozen ones too, which keep their weights as buffers."""
+    return [
+        m for m in model.modules() if is_norm(m) and getattr(m, "running_var", None) is not None
+    ]
 
 
 @torch.no_grad()

@@ -32,5 +32,6 @@ def own_copy(model: nn.Module, weight: Callable[[Tensor], Tensor] = lambda w: w)
         ) from error
 
 
-def copy_on(model: nn.Module, device: torch.device) -> nn.Module:
+def copy_on(model: nn.Module, device: torch.device | None) -> nn.Module:
+    """A copy whose weights can be replaced. Where they stay put, their values are shared."""
     return own_copy(model, lambda w: nn.Parameter(w.detach().to(device), False)).to(device)

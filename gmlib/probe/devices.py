@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
 
@@ -40,14 +41,25 @@ def warn_if_emulated(device: torch.device) -> None:
 @contextmanager
 def full_float32() -> Iterator[None]:
     """Turn off TF32, which cuDNN uses by default, and whose 10 bits would spoil the entropies."""
-    backends = torch.backends
-    switches = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul]  # type: ignore[attr-defined]
-    switches.append(backends.mkldnn.matmul)  # type: ignore[attr-defined]
+    backends: Any = torch.backends
+    switches = [backends.cudnn, backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul]
+    switches.append(backends.mkldnn.matmul)
     before = [switch.fp32_precision for switch in switches]
-    for switch in switches:
-        switch.fp32_precision = "ieee"
+    # torch has older switches too, and raises an error on reading one that disagrees with these.
+    allowed, matmul_precision = True, "highest"
+    with suppress(RuntimeError):
+        allowed = backends.cudnn.allow_tf32
+    with suppress(RuntimeError):
+        matmul_precision = torch.get_float32_matmul_precision()
+
+    def switch_to(allow_tf32: bool, for_matmul: str, precisions: list[str]) -> None:
+        backends.cudnn.allow_tf32 = allow_tf32
+        torch.set_float32_matmul_precision(for_matmul)
+        for switch, precision in zip(switches, precisions, strict=True):
+            switch.fp32_precision = precision
+
+    switch_to(False, "highest", ["ieee"] * len(switches))
     try:
         yield
     finally:
-        for switch, precision in zip(switches, before, strict=True):
-            switch.fp32_precision = precision
+        switch_to(allowed, matmul_precision, before)

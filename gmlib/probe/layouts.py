@@ -32,10 +32,12 @@ _TO_PYTHON = {"__bool__", "__int__", "__float__", "__index__", "item", "tolist",
 class Layout:
     ndim: int
     channel_axis: int
-    batch_axis: int = 0
+    batch_axis: int | None = 0  # None where a model has cut its one sample into windows
     set_apart: tuple[int, ...] = ()  # class and register tokens
 
     def __str__(self) -> str:
+        if self.batch_axis is None:
+            return "windows"
         if self.ndim == 2:
             return "vector"
         if self.channel_axis != self.ndim - 1:
@@ -43,8 +45,15 @@ class Layout:
         apart = f", {len(self.set_apart)} set apart" * bool(self.set_apart)
         return f"tokens{apart}" if self.ndim == 3 else "channels-last"
 
+    def fits(self, x: Tensor, batch_size: int) -> bool:
+        if x.ndim != self.ndim:
+            return False
+        return batch_size == (1 if self.batch_axis is None else x.shape[self.batch_axis])
+
     def maps(self, x: Tensor) -> Tensor:
         """``x`` as (batch, channels, *positions)."""
+        if self.batch_axis is None:
+            return x.movedim(self.channel_axis, 0)[None]
         x = x.movedim((self.batch_axis, self.channel_axis), (0, 1))
         if not self.set_apart:
             return x
@@ -56,8 +65,9 @@ class Layout:
 class Watcher(TorchFunctionMode):
     """Follows the channel axis of everything that is computed from ``sample``, a batch of one."""
 
-    def __init__(self, sample: Tensor, channel_axis: int | None) -> None:
+    def __init__(self, sample: Tensor, channel_axis: int | None, originals: list[Tensor]) -> None:
         super().__init__()
+        self.originals = set(map(id, originals))  # the weights of the model that was copied
         self.given_axis = channel_axis
         self.axes = WeakTensorKeyDictionary({sample: 1})  # None where the axis was lost
         # By the length of a sequence: which of its tokens did not come from the input.
@@ -71,18 +81,16 @@ class Watcher(TorchFunctionMode):
             axis = self.given_axis % x.ndim
         elif self.given_axis is not None:
             axis = None
-        if (axis := 1 if x.ndim == 2 else axis) is None:
+        if (axis := 1 if shape[:-1] == (1,) else axis) is None:
             raise GmlibError(
                 f"Cannot tell which axis of {name}'s output, of shape {shape}, holds the channels. "
                 "Give channel_axis (1 or -1), or choose other taps."
             )
         are_tokens = x.ndim == 3 and axis == 2
         batch_axis = int(are_tokens and shape[0] != 1)  # as in nn.Transformer by default
-        if shape[batch_axis] != 1 or axis == batch_axis:
-            raise GmlibError(
-                f"For one sample, {name} returns the shape {shape}. "
-                "Choose taps that keep the batch axis first."
-            )
+        if shape[batch_axis] != 1:
+            self.needs_single_samples = True
+            return Layout(x.ndim, axis, None)
         added: Any = self.added_tokens.get(shape[1 - batch_axis], []) if are_tokens else []
         apart = () if all(added) else tuple(np.flatnonzero(added).tolist())
         return Layout(x.ndim, axis, batch_axis, apart)
@@ -92,7 +100,14 @@ class Watcher(TorchFunctionMode):
     ) -> Any:
         kwargs, name = kwargs or {}, func.__name__
         operands = list(_tensors([args, list(kwargs.values())]))
-        sources = [x for x in operands[: 1 if name in _LOOKALIKES else None] if x in self.axes]
+        if not self.originals.isdisjoint(map(id, operands)):
+            raise GmlibError(
+                "gmlib measures a copy of the model, and a lambda or closure in it still uses the "
+                "original's layers. Make that function a method of the module."
+            )
+        is_blank = name.startswith("new_") or name.endswith("_like")
+        used = [] if is_blank else operands[: 1 if name in _LOOKALIKES else None]
+        sources = [x for x in used if x in self.axes]
         before = [(x.detach(), self.axes[x]) for x in sources]  # An operation may change a shape.
         result = func(*args, **kwargs)
         if not sources:
@@ -102,36 +117,40 @@ class Watcher(TorchFunctionMode):
         defined = _defined_axis(name, args, operands, sources)
         if defined is not None and name != "embedding":  # The input may not be as was assumed.
             self.axes[sources[0]] = defined % sources[0].ndim
-        for output in _tensors(result):
+        fills_blank = name == "__setitem__" and args[0] is not sources[0]
+        for output in _tensors(args[0] if fills_blank else result):
             self.largest = max(self.largest, output.numel())
             if defined is not None:
                 self.axes[output] = defined % output.ndim
                 continue
             found = {_carried_axis(name, x, axis, output) for x, axis in before} - {None}
             self.axes[output] = found.pop() if len(found) == 1 else None
-        if isinstance(result, Tensor) and result.ndim == 3 and self.axes[result] == 2:
+        if isinstance(result, Tensor) and result.ndim == 3 and self.axes[result] is not None:
             self._follow_tokens(name, args, operands, result)
         return result
 
     def _follow_tokens(self, name: str, args: tuple, parts: list[Tensor], result: Tensor) -> None:
-        def added(x: Tensor) -> np.ndarray:
-            count = x.shape[0] * x.shape[1]
-            if x not in self.axes:
-                return np.ones(count, bool)
-            return self.added_tokens.get(count, np.zeros(count, bool))
+        axis = self.axes[result]
 
-        if name in ("cat", "concat", "concatenate") and parts[0].shape[2:] == result.shape[2:]:
-            tokens = np.concatenate([added(part) for part in parts])
+        def added(x: Tensor) -> np.ndarray:
+            shape = [1 if a == axis else size for a, size in enumerate(x.shape)]
+            known = self.added_tokens.get(prod(shape), False) if x in self.axes else True
+            return np.resize(known, shape)
+
+        keep_channels = all(x.ndim == 3 and x.shape[axis] == result.shape[axis] for x in parts)
+        if name in ("cat", "concat", "concatenate") and keep_channels:
+            tokens = np.concatenate([added(part).ravel() for part in parts])
         elif name == "__getitem__" and parts[0].ndim == 3 and _is_slicing(args[1]):
-            index = args[1][:2] if isinstance(args[1], tuple) else args[1]
-            tokens = added(parts[0]).reshape(parts[0].shape[:2])[index].ravel()
+            tokens = np.broadcast_to(added(parts[0]), parts[0].shape)[args[1]].any(axis).ravel()
         else:
             return
-        self.added_tokens[len(tokens)] = tokens
+        # A class token that has attended to the input, and is joined on again, is still one.
+        self.added_tokens[len(tokens)] = tokens | self.added_tokens.get(len(tokens), False)
 
 
 def _is_slicing(index: Any) -> bool:
-    return all(isinstance(i, slice) for i in (index if isinstance(index, tuple) else [index]))
+    parts = index if isinstance(index, tuple) else [index]
+    return all(part is ... or isinstance(part, slice) for part in parts)
 
 
 def _tensors(value: Any) -> Iterator[Tensor]:
@@ -153,7 +172,7 @@ def _defined_axis(name: str, args: tuple, operands: list, sources: list) -> int 
 
 def _carried_axis(name: str, source: Tensor, axis: int | None, output: Tensor) -> int | None:
     """Where an operation has put the source's channel axis."""
-    if output.ndim == 2:
+    if output.shape[:-1] == (1,):
         return 1
     if axis is None or axis >= source.ndim or name in _PRODUCTS or output.is_sparse:
         return None

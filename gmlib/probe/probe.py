@@ -63,7 +63,8 @@ class Probe:
     ) -> None:
         require_choice("rectifier", rectify, RECTIFIERS)
         model = unwrapped(model)
-        self.model = copy_on(model, device) if device else own_copy(model)
+        self.model = copy_on(model, device)
+        self._originals = [*model.parameters(), *model.buffers()]
         self.tapped = {p or type(model).__name__: p for p in choose_modules(self.model, taps)}
         self.rectify, self.reduce, self.channel_axis = rectify, reduce, channel_axis
         self.bfloat16 = bfloat16
@@ -84,19 +85,31 @@ class Probe:
     def tune(self, example: Tensor, label: object) -> None:
         """Switch to the first route that agrees with plain hooks on ``example``, in float32."""
         expected, self.route = self.watch(example, label), "hooks"
-        for route, make in self._quicker_routes():
-            with suppress(Exception):  # This runs the model's own code, which can fail in any way.
-                forward = make()
-                if _agree(self._run(forward, example[None], [label], False)[0], expected):
-                    self.route, self._forward = route, forward
-                    return
+
+        def agrees(forward: Route, batch: Tensor) -> bool:
+            try:
+                return _agree(self._run(forward, batch, [label] * len(batch), False)[-1], expected)
+            except Exception:  # This runs the model's own code, which can fail in any way.
+                return False
+
+        for route, forward in self._routes():
+            may_batch = not self.needs_single_samples and agrees(forward, _after_another(example))
+            if may_batch or agrees(forward, example[None]):
+                self.route, self._forward, self.needs_single_samples = route, forward, not may_batch
+                return
+        self.needs_single_samples = True
 
     def __call__(self, batch: Tensor, labels: Sequence[object]) -> list[Reading]:
         """One reading for each sample. ``labels`` name the samples in errors."""
-        # What a new size or branch of the model needs, or what is wrong, shows in a watched pass.
-        with suppress(Exception):
+        try:
             if self._layouts and (len(batch) == 1 or not self.needs_single_samples):
                 return self._run(self._forward, batch, labels, self.bfloat16)
+        except torch.OutOfMemoryError as error:
+            raise GmlibError(
+                f"A batch of {len(batch)} does not fit in {self.device}. Give a smaller batch size."
+            ) from error
+        except Exception:  # A watched pass learns a new size or branch, or says what is wrong.
+            pass
         return [self.watch(*pair, self.bfloat16) for pair in zip(batch, labels, strict=True)]
 
     def as_input(self, batch: Tensor) -> Tensor:
@@ -104,11 +117,14 @@ class Probe:
         dtype = self.dtype if batch.is_floating_point() else batch.dtype
         return batch.to(self.device, dtype, copy=True)
 
-    def _quicker_routes(self) -> Iterator[tuple[str, Callable[[], Route]]]:
+    def _routes(self) -> Iterator[tuple[str, Route]]:
+        """The quickest first."""
         if (self.device.type, self.dtype) == ("cpu", torch.float32):
-            if graph.can_gain(self.model):
-                yield "traced", lambda: graph.traced(own_copy(self.model), self.tapped)
-            yield "packed", lambda: _Hooked(own_copy(self.model, packed), self.tapped)
+            with suppress(Exception):  # Tracing too runs the model's own code.
+                if graph.can_gain(self.model):
+                    yield "traced", graph.traced(own_copy(self.model), self.tapped)
+            yield "packed", _Hooked(own_copy(self.model, packed), self.tapped)
+        yield "hooks", self._plain
 
     def _run(
         self,
@@ -120,7 +136,7 @@ class Probe:
     ) -> list[Reading]:
         with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, bfloat16):
             batch = self.as_input(batch)
-            watcher = Watcher(batch, self.channel_axis) if watched else None
+            watcher = Watcher(batch, self.channel_axis, self._originals) if watched else None
             recorder = Recorder(len(batch), self.rectify, self.reduce, self._layouts, watcher)
             with watcher or nullcontext():
                 output = forward(batch, recorder)
@@ -150,7 +166,7 @@ class _Hooked:
         listener[:] = [recorder]
         try:
             return model(batch)
-        except GmlibError:
+        except (GmlibError, torch.OutOfMemoryError):
             raise
         except (RuntimeError, TypeError, ValueError, AssertionError, IndexError) as error:
             raise GmlibError(
@@ -199,6 +215,14 @@ def _readings(recorder: Recorder, labels: Sequence[object], output: Any) -> list
         )
         for i in range(len(labels))
     ]
+
+
+def _after_another(sample: Tensor) -> Tensor:
+    """A batch in which ``sample`` comes out differently, if the model lets samples meet."""
+    other = sample.flip(-1)
+    if other.is_floating_point():
+        other = 3 * other - 2 * other.mean() + other.std().nan_to_num()
+    return torch.stack([other, sample])
 
 
 def _agree(a: Reading, b: Reading) -> bool:

@@ -83,7 +83,7 @@ class Recorder:
         if self.watcher:
             self.layouts[key] = self.watcher.layout(x, name)
         layout = self.layouts.get(key)
-        if not layout or (x.ndim, x.shape[layout.batch_axis]) != (layout.ndim, self.batch_size):
+        if not (layout and layout.fits(x, self.batch_size)):
             raise UnknownLayout
         return layout
 

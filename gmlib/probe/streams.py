@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmlib.errors import GmlibError
+from gmlib.errors import BadTransform, GmlibError
 from gmlib.probe.devices import full_float32
 from gmlib.probe.probe import Probe, Reading
 
@@ -43,6 +43,8 @@ def read_all(
     def try_load(source: Any) -> Tensor | GmlibError:
         try:
             return torch.as_tensor(load(source))
+        except BadTransform:
+            raise
         except GmlibError as error:
             return error
 
@@ -72,7 +74,8 @@ def read_all(
             if probe.route == "untuned":
                 probe.tune(example, label)
 
-        size = 1 if probe.needs_single_samples else batch_size or _batch_size(probe, count)
+        may_batch = probe.route != "untuned" and not probe.needs_single_samples
+        size = (batch_size or _batch_size(probe, count)) if may_batch else 1
         yield from _in_streams(read_batch, iter(lambda: list(islice(samples, size)), []))
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 from torch import nn
 
@@ -13,10 +14,11 @@ TapChoice = str | type[nn.Module]
 
 _NOT_ELEMENTWISE = {"MultiheadAttention", "Softmax", "Softmax2d", "Softmin", "LogSoftmax"}
 _CONVOLUTION = nn.modules.conv._ConvNd
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 _POOLS = (nn.modules.pooling._MaxPoolNd, nn.modules.pooling._AvgPoolNd)
 
 
-def _is_norm(module: nn.Module) -> bool:
+def is_norm(module: nn.Module) -> bool:
     """By name, since libraries define their own: FrozenBatchNorm2d, LlamaRMSNorm."""
     pattern = r"(Batch|Instance|Group|Layer|RMS|Rms)Norm(\dd)?$"
     return any(re.search(pattern, kind.__name__) for kind in type(module).__mro__)
@@ -39,8 +41,9 @@ def _blocks(model: nn.Module) -> list[nn.Module]:
         weights = sum(isinstance(m, _CONVOLUTION | nn.Linear) for m in module.modules())
         return is_called and weights > 1
 
-    def repeated(kind: Callable[[nn.Module], Hashable]) -> list[nn.Module]:
-        families = (Counter(map(kind, filter(is_deep, m.children()))) for m in model.modules())
+    def repeated(kind: Callable[[nn.Module], Hashable], within: Any = nn.Module) -> list[nn.Module]:
+        parents = (module for module in model.modules() if isinstance(module, within))
+        families = (Counter(map(kind, filter(is_deep, parent.children()))) for parent in parents)
         kinds = {k for siblings in families for k, n in siblings.items() if n > 1} - {nn.Sequential}
         units = {m for m in model.modules() if kind(m) in kinds}
         return [unit for unit in units if len(units.intersection(unit.modules())) == 1]
@@ -49,7 +52,7 @@ def _blocks(model: nn.Module) -> list[nn.Module]:
         return tuple(map(type, module.children()))
 
     pools: list[nn.Module] = [m for m in model.modules() if isinstance(m, _POOLS)]
-    return repeated(type) or repeated(contents) or pools
+    return repeated(type, _CONTAINERS) or repeated(type) or repeated(contents) or pools
 
 
 def _every(test: Callable[[nn.Module], bool]) -> Callable[[nn.Module], list[nn.Module]]:
@@ -57,7 +60,7 @@ def _every(test: Callable[[nn.Module], bool]) -> Callable[[nn.Module], list[nn.M
 
 
 PRESETS = {
-    "norms": _every(_is_norm),
+    "norms": _every(is_norm),
     "activations": _every(_is_activation),
     "convolutions": _every(lambda module: isinstance(module, _CONVOLUTION)),
     "blocks": _blocks,

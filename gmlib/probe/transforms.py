@@ -20,6 +20,8 @@ IMAGENET = Preprocessing("ImageNet: short side 256, bilinear, centre crop 224", 
 
 def own_preprocessing(model: nn.Module) -> Preprocessing:
     """timm's and transformers' models carry theirs. Any other is taken for an ImageNet model."""
+    if transform := getattr(model, "published_transform", None):  # put there by `zoo`
+        return Preprocessing(f"torchvision: {' '.join(str(transform).split())}", transform)
     if settings := getattr(model, "pretrained_cfg", None):
         from timm.data import create_transform, resolve_data_config
 

@@ -13,14 +13,12 @@ from torch import nn
 from gmlib.data.manifests import DEFAULT_MODEL, checkpoint, checkpoint_names
 from gmlib.errors import GmlibError, MissingInput, require_choice
 from gmlib.probe.models import load_model
-from gmlib.probe.transforms import Preprocessing
 
 
 class Found(NamedTuple):
     name: str  # in full, with its weights
     model: nn.Module
     sha256: str | None = None  # from its manifest
-    preprocessing: Preprocessing | None = None  # where the model does not carry it
 
 
 def find_model(name: str) -> Found:
@@ -36,9 +34,9 @@ def find_model(name: str) -> Found:
         architecture, _, tag = full_name.removeprefix("torchvision/").partition(".")
         weights = torchvision.models.get_model_weights(architecture)[tag]
         load = partial(torchvision.models.get_model, architecture, weights=weights)
-        transform = weights.transforms()
-        preprocessing = Preprocessing(f"torchvision: {' '.join(str(transform).split())}", transform)
-        return Found(full_name, _downloaded(full_name, load), None, preprocessing)
+        model: Any = _downloaded(full_name, load)
+        model.published_transform = weights.transforms()
+        return Found(full_name, model)
     import timm
 
     return Found(full_name, _downloaded(full_name, partial(timm.create_model, full_name, True)))

@@ -4,7 +4,13 @@ import torch
 from PIL import ExifTags, Image
 from reference import PREPROCESS, hooked, load, values
 from torch import nn
-from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler, TensorDataset
+from torch.utils.data import (
+    DataLoader,
+    IterableDataset,
+    SubsetRandomSampler,
+    TensorDataset,
+    default_collate,
+)
 
 from gmlib import GmlibError, UnreadableImages, measure
 
@@ -39,7 +45,10 @@ FORMS = {
     "of dicts": lambda paths, batch: DataLoader([{"img": x, "y": 0} for x in batch], 2),
     "of a stream": lambda paths, batch: DataLoader(Stream(batch), 3),
     "unbatched": lambda paths, batch: DataLoader(labelled(batch), None, shuffle=True),
-    "of lists": lambda paths, batch: DataLoader(list(batch), 3, collate_fn=list),
+    "of lists": lambda paths, batch: DataLoader([Image.open(p) for p in paths], 3, collate_fn=list),
+    "own collate": lambda paths, batch: DataLoader(
+        labelled(batch), 2, collate_fn=lambda b: default_collate(b)
+    ),
 }
 
 
@@ -94,3 +103,10 @@ def test_a_transform_takes_the_place_of_the_preprocessing(model, photographs):
 def test_what_could_be_misread_is_refused(model, inputs, message):
     with pytest.raises(GmlibError, match=message):
         measure(model, inputs)
+
+
+def test_a_transform_that_gives_no_tensor_or_meets_one_is_refused(model, photographs):
+    with pytest.raises(GmlibError, match=r"^The transform must return a tensor, not Image[^\n]*$"):
+        measure(model, photographs, transform=lambda image: image)
+    with pytest.raises(GmlibError, match="Leave the transform out"):
+        measure(model, torch.ones(1, 3, 8, 8), transform=PREPROCESS)

@@ -6,6 +6,7 @@ import torch
 from families import cnn
 from reference import values
 from torch import nn
+from torchvision.ops import FrozenBatchNorm2d
 
 from gmlib import GmlibError, measure, plot, untrained
 
@@ -43,3 +44,13 @@ def test_a_twin_keeps_nothing_of_the_training_and_the_model_is_left_alone(batch)
     assert not torch.equal(twin[0][0].weight, untrained(model, seed=1)[0][0].weight)
     variance, mean = torch.var_mean(twin[0][:2](batch), dim=(0, 2, 3), correction=0)
     np.testing.assert_allclose([mean.numpy(), variance.numpy()], [[0] * 16, [1] * 16], atol=1e-3)
+
+
+def test_a_twins_unusual_layers_start_as_new_ones_do():
+    def make():
+        return nn.Sequential(FrozenBatchNorm2d(2), nn.PReLU(), nn.LayerNorm([2, 4, 4]))
+
+    model = make()
+    for tensor in model.state_dict().values():
+        tensor.uniform_(2, 3)
+    torch.testing.assert_close(untrained(model).state_dict(), make().state_dict())

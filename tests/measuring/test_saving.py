@@ -39,6 +39,12 @@ def small_model(seed=0):
     return nn.Sequential(nn.Conv2d(3, 4, 8, 8), nn.BatchNorm2d(4), nn.ReLU(), nn.BatchNorm2d(4))
 
 
+def ablated():
+    model = small_model()
+    model[0].register_forward_hook(lambda _, __, output: output - 0.5)
+    return model
+
+
 def add_image(name, seed):
     pixels = np.random.RandomState(seed).randint(256, size=(12, 16, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(Path("images", name))
@@ -65,7 +71,7 @@ def assert_whole(table):
     pd.testing.assert_frame_equal(table, measure(small_model(), "images"), rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("out", ["a.csv", "a.parquet", "shards"])
+@pytest.mark.parametrize("out", ["a.csv", "a.parquet", "resnet50.tv_in1k"])
 def test_every_kind_of_output_holds_the_table_and_its_settings(out):
     measure_to(out, small_model(), "images")
     table = pd.read_csv(out, dtype={"name": str}) if out == "a.csv" else pd.read_parquet(out)
@@ -136,6 +142,7 @@ def test_an_unreadable_file_is_named_on_each_run_until_it_is_mended_or_gone():
     [
         (small_model(1), {}, "sha256"),
         (small_model().append(nn.Tanh()), {}, "architecture"),
+        (ablated(), {}, "model or transform"),
         (small_model(), {"rectify": "square"}, "rectify"),
         (small_model(), {"taps": nn.ReLU}, "taps"),
         (small_model(), {"stats": "gm"}, "stats"),

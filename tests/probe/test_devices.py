@@ -41,6 +41,22 @@ def test_tf32_is_off_while_measuring_and_is_put_back():
     assert (seen, [switch.fp32_precision for switch in switches]) == ({"ieee"}, before)
 
 
+def test_torchs_older_switches_still_work():
+    def read(*_):
+        with torch.backends.cudnn.flags(enabled=False):
+            seen.add(torch.backends.cuda.matmul.allow_tf32)
+
+    model, seen = nn.ReLU(), set()
+    model.register_forward_hook(read)
+    torch.set_float32_matmul_precision("high")
+    try:
+        measure(model, torch.rand(1, 3, 4))
+        assert (seen, torch.get_float32_matmul_precision()) == ({False}, "high")
+        assert torch.backends.cudnn.allow_tf32
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 def test_under_torchrun_each_process_has_its_own_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv("LOCAL_RANK", "1")

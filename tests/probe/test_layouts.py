@@ -37,6 +37,19 @@ def with_registers(m, x):
     return torch.cat([both[:, :1], m.tokens(x, 4), both[:, 1:]], dim=1)
 
 
+def attended(m, x):
+    """As in CaiT: the class token reads the patches, and is joined to them again."""
+    patches = m.patches(x)
+    token = torch.cat([m.tokens(x), patches], dim=1).mean(dim=1, keepdim=True)
+    return torch.cat([token, patches], dim=1)
+
+
+def filled(m, x):
+    out = torch.zeros_like(x)
+    out[:] = m.conv(x)
+    return out
+
+
 def last(y):
     return y.movedim(-1, 1)
 
@@ -62,6 +75,25 @@ CASES = {
         "tokens, 1 set apart",
         lambda y: last(y[:, :-1]),
     ),
+    "class token joined twice": (attended, "tokens, 1 set apart", lambda y: last(y[:, 1:])),
+    "class token joined before transposing": (
+        lambda m, x: torch.cat(
+            [m.token.mT + x.new_zeros(len(x), 1, 1), m.conv(x).flatten(2)], 2
+        ).mT[..., :9, :],
+        "tokens, 1 set apart",
+        lambda y: last(y[:, 1:]),
+    ),
+    "windows": (
+        lambda m, x: m.linear(m.patches(x).reshape(-1, 9, C)),
+        "windows",
+        lambda y: last(y.reshape(-1, C * C, C)),
+    ),
+    "rows": (
+        lambda m, x: m.patches(x).flatten(0, 1).exp(),
+        "windows",
+        lambda y: last(y.reshape(-1, C * C, C)),
+    ),
+    "filled in": (filled, "channels-first", lambda y: y),
     "registers": (with_registers, "tokens, 5 set apart", lambda y: last(y[:, 5:])),
     "class token dropped": (lambda m, x: with_registers(m, x)[:, 5:], "tokens", last),
     "sequence first": (

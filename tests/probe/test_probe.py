@@ -142,6 +142,47 @@ def test_a_norm_without_running_statistics_sees_one_sample_at_a_time(batch):
     np.testing.assert_allclose(values(measure(model, batch)), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "scale", [lambda x: x / x.std(), lambda x: x / x.max(), lambda x: x - x.min()]
+)
+def test_a_model_that_lets_samples_meet_gets_one_at_a_time(scale, batch):
+    class Scaling(Residual):
+        def forward(self, x):
+            return super().forward(scale(x))
+
+    model, batch = Scaling(), batch * torch.arange(1, 6).view(5, 1, 1, 1)
+    expected = np.concatenate([hooked(model, sample[None]) for sample in batch])
+    np.testing.assert_allclose(values(measure(model, batch, batch_size=5)), expected, atol=1e-4)
+
+
+def test_an_ordinary_model_gets_batches(batch):
+    probe = Probe(Residual())
+    probe.tune(batch[0], 0)
+    assert not probe.needs_single_samples
+
+
+def test_a_closure_over_the_original_is_refused_before_it_changes_it(batch):
+    model = Residual().train()
+    norm = model.bn1
+    model.conv1.register_forward_hook(lambda _, __, output: norm(output))
+    with pytest.raises(GmlibError, match="lambda or closure"):
+        measure(model, batch)
+    assert norm.num_batches_tracked == 0
+
+
+def test_a_layer_that_replaces_its_own_weights_leaves_the_users_alone(batch):
+    class MaxNorm(nn.Conv2d):
+        def forward(self, x):
+            self.weight.data = torch.renorm(self.weight.data, 2, 0, 0.1)
+            return super().forward(x)
+
+    model = nn.Sequential(MaxNorm(3, 4, 3), nn.ReLU())
+    before = model[0].weight.clone()
+    table = measure(model, batch)
+    assert torch.equal(model[0].weight, before)
+    np.testing.assert_allclose(values(table), hooked(model, batch, nn.ReLU), atol=1e-4)
+
+
 def test_it_works_without_onednn(batch, monkeypatch):
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
     model = Residual()
@@ -223,7 +264,7 @@ def test_activations_out_of_range_are_refused(value):
         (Residual(), {"taps": "nothing*"}, "matches no module"),
         (Aliasing(), {"taps": "bn2"}, "None of the tapped modules"),
         (nn.Sequential(nn.Flatten(0)), {"taps": "0"}, "does not return a tensor of shape"),
-        (nn.Sequential(nn.Flatten(0, 1)), {"taps": "0", "channel_axis": 1}, "batch axis"),
+        (nn.Sequential(nn.Flatten(0, 1)), {"taps": "0"}, "Cannot tell which axis"),
         (nn.BatchNorm2d(7), {}, "The model failed on"),
         (Residual(), {"rectify": "squared"}, "Did you mean 'square'"),
         (Residual(), {"stats": "mg"}, "Unknown statistic"),

@@ -24,6 +24,7 @@ def kinds(name, taps):
         ("mobilenet_v3_large", ["blocks"], {"InvertedResidual": 15}),
         ("convnext_tiny", ["blocks"], {"CNBlock": 18}),
         ("timm/vit_base_patch16_224", ["blocks"], {"Block": 12}),
+        ("timm/mixer_s32_224", ["blocks"], {"MixerBlock": 8}),
         ("timm/convnext_tiny", ["activations"], {"GELU": 18}),
         ("timm/convnext_tiny", None, {"LayerNorm": 18, "LayerNorm2d": 5}),
         ("vgg16", None, {"ReLU": 15}),
