@@ -7,7 +7,7 @@ from gmlib.errors import GmlibError, UnreadableImages
 
 if TYPE_CHECKING:
     from gmlib.entropy import cent, gm_entropy, joint_entropy
-    from gmlib.measuring.measurement import list_taps, measure, untrained
+    from gmlib.measuring.api import list_taps, measure, untrained
     from gmlib.measuring.plotting import plot
     from gmlib.measuring.saving import measure_to
 
@@ -16,7 +16,7 @@ __all__ += ["list_taps", "measure", "measure_to", "plot", "untrained"]
 
 # Imported on first use: torch takes seconds to load, and reading records does not need it.
 _HOMES = dict.fromkeys(["cent", "gm_entropy", "joint_entropy"], "entropy")
-_HOMES |= dict.fromkeys(["list_taps", "measure", "untrained"], "measuring.measurement")
+_HOMES |= dict.fromkeys(["list_taps", "measure", "untrained"], "measuring.api")
 _HOMES |= {"measure_to": "measuring.saving", "plot": "measuring.plotting"}
 
 

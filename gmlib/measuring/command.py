@@ -1,6 +1,7 @@
 """What `gmlib measure` does with its arguments."""
 
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -12,8 +13,9 @@ import pandas as pd
 from gmlib.errors import GmlibError, UnreadableImages
 from gmlib.files import replacing, require_writable
 from gmlib.measuring import ranks
+from gmlib.measuring.api import list_taps
 from gmlib.measuring.inputs import samples_of
-from gmlib.measuring.measurement import Measurement, list_taps
+from gmlib.measuring.measurement import Measurement
 from gmlib.measuring.options import Options
 from gmlib.measuring.rows import other_layers
 from gmlib.measuring.saving import save
@@ -51,7 +53,10 @@ def measure(
     else:
         unreadable: list[str] = []
         tables = _printed(model, paths, options, unreadable)
-        look(tables) if look else sum(1 for _ in tables)
+        if look:
+            look(tables)
+        else:
+            deque(tables, maxlen=0)
         if unreadable:
             raise UnreadableImages(unreadable, None)
 

@@ -1,129 +1,27 @@
-"""`gmlib.measure`: from a model and inputs to a table."""
+"""What every way of measuring shares: from samples to tables, with their settings."""
 
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from PIL import Image
 from rich.console import Console
 from rich.progress import track
 from torch import Tensor, nn
 
 from gmlib.data.images import read_image
-from gmlib.errors import BadTransform, GmlibError, UnreadableImages
-from gmlib.measuring.inputs import samples_of
+from gmlib.errors import BadTransform, GmlibError
 from gmlib.measuring.options import Options
 from gmlib.measuring.rows import FilterRows, ProfileRows
-from gmlib.probe.copies import own_copy, unwrapped
-from gmlib.probe.devices import full_float32, warn_if_emulated
+from gmlib.probe.copies import unwrapped
+from gmlib.probe.devices import warn_if_emulated
 from gmlib.probe.probe import Probe
 from gmlib.probe.streams import Result, Sample, read_all
 from gmlib.probe.transforms import Preprocessing, own_preprocessing
-
-_SAMPLES_FOR_NORMS = 32
-
-
-def measure(model: str | nn.Module, inputs: Any, **options: Any) -> pd.DataFrame:
-    """Measure the entropy of every tapped layer, for every input.
-
-    Parameters
-    ----------
-    model
-        A module, or a name in timm, torchvision or transformers, such as ``"resnet50.tv_in1k"``.
-        A module is measured in eval mode and is not changed.
-    inputs
-        Image files, folders or PIL images, which are preprocessed; tensors, which are not; or a
-        Dataset, a DataLoader or any iterable of these.
-
-    Other Parameters
-    ----------------
-    stats : default ("gm", "joint")
-        Any of ``"gm"``, ``"joint"`` and ``"cent"``, which is pooled over each layer.
-    taps : default the norms, or the activations if there are none
-        Presets (``"norms"``, ``"activations"``, ``"blocks"``, ``"convolutions"``), patterns for
-        module names, or types of module. Each call of a module is one layer.
-    rectify : default "clamp"
-        What makes activations non-negative: ``"clamp"``, ``"magnitude"`` or ``"square"``.
-        CENT alone also takes ``"none"``.
-    transform : default the model's own, or else ImageNet's
-        From an RGB PIL image to one sample.
-    channel_axis : default followed through the model
-        1 or -1, for every tap.
-    device : default where the model is
-        ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
-    precision : default "float32"
-        Or ``"bf16"``, which is faster and rougher.
-    batch_size : default what suits the device
-    progress : default False
-        Show a progress bar on standard error.
-    bins, range, mask
-        For CENT, as in `gmlib.cent`. The mask is a picture, framed as the images are, or an array
-        with the input's spatial shape. It is resized to each layer.
-    per_filter : default False
-        Return CENT's feature table instead: a row for each image, and a column for each filter.
-
-    Returns
-    -------
-    One row for each image and layer: ``image`` (the path, or else the index), ``layer``, ``name``,
-    ``positions``, and the statistics in bits. An all-zero layer is NaN, with a warning.
-    ``attrs`` holds the settings, and each tap's layout.
-
-    Raises
-    ------
-    UnreadableImages
-        After all other images are measured. Its ``table`` holds their rows.
-    """
-    checked, (samples, count) = Options.of(options), samples_of(inputs)
-    measurement = Measurement(model, checked)
-    table, unreadable = measurement.table(measurement.results(samples, count))
-    if unreadable:
-        raise UnreadableImages(list(unreadable.values()), table)
-    return table
-
-
-def list_taps(model: str | nn.Module, inputs: Any = None, **options: Any) -> pd.DataFrame:
-    """The layers that `measure` would give for the first input, or for a blank picture."""
-    measurement = Measurement(model, Options.of(options))
-    samples, _ = samples_of(Image.new("RGB", (256, 256), "grey") if inputs is None else inputs)
-    label, source = next(iter(samples))
-    probe = measurement.probe
-    reading = probe.watch(torch.as_tensor(measurement.load(source)), label)
-    modules = (probe.model.get_submodule(probe.tapped[n.partition("#")[0]]) for n in reading.names)
-    columns = {"name": reading.names, "type": [type(module).__name__ for module in modules]}
-    table = pd.DataFrame(columns | {"layout": list(map(str, reading.layouts))})
-    table = table.assign(channels=reading.channels, positions=reading.positions)
-    return table.rename_axis("layer").reset_index()
-
-
-def untrained(
-    model: str | nn.Module, inputs: Any = None, seed: int = 0, **options: Any
-) -> nn.Module:
-    """A copy of the model with random weights, as in the atlas.
-
-    Its BatchNorms take their statistics from up to 32 of ``inputs``, evenly spaced. Without inputs
-    they normalise nothing. Of the options of `measure`, ``transform`` applies.
-    """
-    from gmlib.probe import controls
-
-    measurement = Measurement(model, Options.of(options))
-    probe = measurement.probe
-    twin = own_copy(probe.model, lambda weight: nn.Parameter(weight.detach().clone(), False))
-    controls.reinitialise(twin, seed)
-    if inputs is not None:
-        samples, count = samples_of(inputs)
-        step = max((count or 0) // _SAMPLES_FOR_NORMS, 1)
-        chosen = islice(samples, 0, step * _SAMPLES_FOR_NORMS, step)
-        loaded = [torch.as_tensor(measurement.load(source)) for _, source in chosen]
-        batch = torch.stack([sample for sample in loaded if sample.shape == loaded[0].shape])
-        with full_float32():
-            controls.estimate_norms(twin, probe.as_input(batch))
-    return twin
 
 
 class Measurement:

@@ -82,9 +82,8 @@ def save(
         if measured and look:
             look(table.to_pandas() for table in folder.tables())
     if unreadable:
-        raise UnreadableImages(
-            unreadable, None, f"{out} holds the other {measured:,}." * bool(measured)
-        )
+        kept = f"{out} holds the other {measured:,}." if measured else ""
+        raise UnreadableImages(unreadable, None, kept)
 
 
 def _measure(measurement: Measurement, share: list[Shard], folder: ShardFolder, job: int) -> None:

@@ -37,7 +37,7 @@ def on_resnet(function, **options):
 
 def speed():
     """ResNet-50, 53 taps, both entropies, from files to the table. gmlib's set-up is included."""
-    paths, ours = photographs(400), Apart(partial(on_resnet, measure))
+    paths, ours = photographs(1000), Apart(partial(on_resnet, measure))
     rough = Apart(partial(on_resnet, measure, precision="bf16"))
     table, _ = ours(paths[:16]), rough(paths[:16])
     contenders = {"gmlib.measure": (ours, paths), "gmlib.measure in bf16": (rough, paths)}
