@@ -26,7 +26,7 @@ def find_model(name: str) -> Found:
     if owner not in ("", "timm", "torchvision") or Path(name, "config.json").is_file():
         return Found(name, _downloaded(name, partial(_from_transformers, name)))
     full_name = _full_name(owner, rest)
-    if "." not in rest:
+    if "." not in rest and full_name != rest:
         warnings.warn(f"{name} names no weights, so {full_name} is used.", stacklevel=2)
     if full_name in checkpoint_names():
         return Found(full_name, load_model(full_name), checkpoint(full_name).digest)

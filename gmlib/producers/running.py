@@ -17,13 +17,12 @@ from gmlib.errors import GmlibError
 from gmlib.probe import controls
 from gmlib.probe.models import load_model
 from gmlib.probe.probe import Probe, Reading
-from gmlib.probe.streams import read_all
+from gmlib.probe.streams import WORTH_TUNING, read_all
 from gmlib.probe.transforms import own_preprocessing
 from gmlib.producers.specs import Network
 
 
 def build(network: Network) -> nn.Module:
-    gc.collect()  # A traced graph refers to itself, so the last network's weights would linger.
     model = load_model(network.name)
     match network.control:
         case "untrained":
@@ -63,6 +62,8 @@ def read(
         return load(images, path, framing, corruption)
 
     own = own_preprocessing(probe.model).transform if framing == OWN_FRAMING else prepare
+    if len(paths) >= WORTH_TUNING:  # A traced graph refers to itself, so the last would linger.
+        gc.collect()
     for path, result in read_all(probe, zip(paths, paths, strict=True), loader, len(paths)):
         if isinstance(result, GmlibError):
             raise result

@@ -118,8 +118,8 @@ def test_a_changed_formula_in_a_notebook_is_caught(record, project):
 
 
 def test_a_changed_formula_for_the_entropy_is_caught(record, monkeypatch):
-    reduce_layer = taps.reduce_layer
-    monkeypatch.setattr(taps, "reduce_layer", lambda x, _, *rest: reduce_layer(x, 1, *rest))
+    entropies = probe.entropies
+    monkeypatch.setattr(probe, "entropies", lambda *sums: [1.001 * a for a in entropies(*sums)])
     assert "gm is recorded as" in problems(0)
 
 
