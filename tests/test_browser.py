@@ -39,15 +39,12 @@ def visit(browser, book):
     from_disk = f"{(book / 'html').as_uri()}/"
 
     def open_page(name, root=from_disk, width=1280):
-        def only_the_book(route):
-            if route.request.url.startswith(root):
-                route.continue_()
-            else:
-                faults.append(f"{name} asks for {route.request.url}")
-                route.abort()
+        def refuse(route):
+            faults.append(f"{name} asks for {route.request.url}")
+            route.abort()
 
         page = context.new_page()
-        page.route("**", only_the_book)
+        page.route(re.compile(f"^(?!{re.escape(root)})"), refuse)
         page.set_viewport_size({"width": width, "height": 800})
         page.on("pageerror", lambda error: faults.append(f"{name}: {error}"))
         page.on("console", lambda log: log.type == "error" and faults.append(f"{name}: {log.text}"))

@@ -12,7 +12,7 @@ from small_book import MEASURE, write_book, write_notebook
 from gmlib import records
 from gmlib.data.manifests import ImageSet
 from gmlib.files import sha256
-from gmlib.probe import models, taps
+from gmlib.probe import models, probe
 from gmlib.producers import running
 from gmlib.producers.specs import Network, Profile
 from gmlib.publish.build import build
