@@ -36,7 +36,7 @@ def test_measure_writes_what_the_api_gives(command, resnet, photographs, tmp_pat
     assert table.attrs == expected.attrs
     assert (table.attrs["rectify"], table.attrs["sha256"][:8]) == ("square", "5d061a3c")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.parquet", "a.svg"]
-    assert "Ceiling" in (tmp_path / "a.svg").read_text("utf-8")
+    assert "resnet50.tv_in1k, 1 image, rectifier square" in (tmp_path / "a.svg").read_text("utf-8")
 
 
 def test_the_taps_are_listed_without_any_image(command, pretrained):

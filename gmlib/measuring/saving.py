@@ -80,7 +80,7 @@ def save(
         if is_file:  # The shards have served, even if looking fails.
             stack.callback(folder.remove)
         if measured and look:
-            look(table.to_pandas() for table in folder.tables())
+            look(map(_as_frame, folder.tables()))
     if unreadable:
         kept = f"{out} holds the other {measured:,}." if measured else ""
         raise UnreadableImages(unreadable, None, kept)
@@ -126,9 +126,15 @@ def _hash(arrays: Iterable[Any]) -> str:
     return hashed.hexdigest()
 
 
+def _as_frame(table: pa.Table) -> pd.DataFrame:
+    frame = table.to_pandas()
+    frame.attrs = json.loads(table.schema.metadata[b"PANDAS_ATTRS"])
+    return frame
+
+
 def _join(tables: Iterator[pa.Table], out: Path) -> None:
     first = next(tables)
-    settings = first.schema.metadata[b"PANDAS_ATTRS"]
+    settings = json.dumps(_as_frame(first).attrs, indent=2)
     with replacing(out) as scratch:
         if out.suffix.lower() == ".parquet":
             schema = first.schema.with_metadata({"PANDAS_ATTRS": settings})
@@ -140,4 +146,4 @@ def _join(tables: Iterator[pa.Table], out: Path) -> None:
             for table in chain([first], tables):
                 write_csv(table.to_pandas(), file, header=table is first)
     with replacing(out.with_name(f"{out.name}.json")) as scratch:  # CSV has no room for them.
-        scratch.write_text(json.dumps(json.loads(settings), indent=2), "utf-8")
+        scratch.write_text(settings, "utf-8")

@@ -171,7 +171,11 @@ def scale():
             row = {"seconds": elapsed, "peak MB a process": peak, "MB on disk": size}
             rows[f"{count:,} images, {processes} process(es)"] = row
             tables[count, processes] = pd.read_parquet(out)
-    print(f"Two processes give the same table as one: {tables[1000, 1].equals(tables[1000, 2])}")
+    one, two = tables[1000, 1], tables[1000, 2]
+    pd.testing.assert_frame_equal(one, two, rtol=0, atol=1e-4)
+    print(
+        f"Two processes give the rows of one, {np.abs(values(one) - values(two)).max():.0e} bits apart"
+    )
     return pd.DataFrame(rows).T
 
 
