@@ -173,9 +173,8 @@ def scale():
             tables[count, processes] = pd.read_parquet(out)
     one, two = tables[1000, 1], tables[1000, 2]
     pd.testing.assert_frame_equal(one, two, rtol=0, atol=1e-4)
-    print(
-        f"Two processes give the rows of one, {np.abs(values(one) - values(two)).max():.0e} bits apart"
-    )
+    gap = np.abs(values(one) - values(two)).max()
+    print(f"Two processes give the rows of one, {gap:.0e} bits apart")
     return pd.DataFrame(rows).T
 
 
