@@ -89,7 +89,8 @@ def save(
 def _measure(measurement: Measurement, share: list[Shard], folder: ShardFolder, job: int) -> None:
     paths = [path for shard in share for path in shard.paths]
     measurement.options.progress &= ranks.is_first()
-    results = measurement.results(files(paths), len(paths), job)
+    # A folder that was begun with a few images may have been given many since.
+    results = measurement.results(files(paths), len(paths), max(job, len(paths)))
     for shard in share:
         folder.write(shard, *measurement.table(islice(results, len(shard.paths))))
     next(results, None)  # It ends the streams.

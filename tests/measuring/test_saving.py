@@ -14,6 +14,7 @@ from torch import nn
 
 from gmlib import GmlibError, UnreadableImages, measure, measure_to
 from gmlib.measuring import measurement
+from gmlib.probe.probe import Probe
 
 # It notes each image that it reads in a file of its rank, and may kill itself.
 SCRIPT = """
@@ -155,6 +156,16 @@ def test_settings_are_never_mixed(model, options, what):
     with pytest.raises(GmlibError, match=f"another {what}"):
         measure_to("shards", model, "images", **options)
     assert {path: path.read_bytes() for path in Path("shards").glob("[!.]*")} == before
+
+
+def test_a_folder_that_began_small_is_tuned_once_it_grows(monkeypatch):
+    tuned, tune = [], Probe.tune
+    monkeypatch.setattr(Probe, "tune", lambda *arguments: tuned.append(tune(*arguments)))
+    measure_to("shards", small_model(), "images/00.png")
+    assert not tuned
+    measure_to("shards", small_model(), "images")
+    assert tuned
+    assert_whole(pd.read_parquet("shards"))
 
 
 def test_measurements_of_other_images_are_not_thrown_away():
