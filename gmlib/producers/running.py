@@ -56,12 +56,13 @@ def load(
 def read(
     probe: Probe, images: ImageSet, paths: Sequence[str], framing: str, corruption: Corruption
 ) -> Iterator[tuple[str, Reading]]:
+    own = own_preprocessing(probe.model).transform if framing == OWN_FRAMING else None
+
     def loader(path: str) -> Any:
-        if framing == OWN_FRAMING:
+        if own:
             return own(read_image(images.checked_path(path)))
         return load(images, path, framing, corruption)
 
-    own = own_preprocessing(probe.model).transform if framing == OWN_FRAMING else prepare
     if len(paths) >= WORTH_TUNING:  # A traced graph refers to itself, so the last would linger.
         gc.collect()
     for path, result in read_all(probe, zip(paths, paths, strict=True), loader, len(paths)):
